@@ -1,0 +1,37 @@
+"""Scan Calabi-Yau manifolds and their moduli into a table of topology and Ricci-flat metrics."""
+
+from importlib import import_module
+from typing import Any
+
+# Each name loads its module on first use, so that importing cyscan costs nothing.
+_HOMES = {
+    "CalabiYau": "geometry.calabi_yau",
+    "CyscanError": "errors",
+    "FitError": "errors",
+    "InputError": "errors",
+    "Stage": "scan.stages",
+    "describe": "geometry.description",
+    "fit_metric": "metrics.fit",
+    "load_geometry": "catalogs.load",
+    "load_metric": "store.metrics",
+    "load_points": "store.points",
+    "open_study": "analysis.study",
+    "reference_metric": "metrics.reference",
+    "run": "analysis.study",
+    "sample": "sampling.sample",
+    "save_metric": "store.metrics",
+    "save_points": "store.points",
+    "sigma": "observables.measures",
+    "volume_ratio": "observables.measures",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cyscan' has no attribute {name!r}")
+    return getattr(import_module(f"cyscan.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Exact mathematics: toric ambient spaces, polynomials, topology, Kahler cones and grids."""

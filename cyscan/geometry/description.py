@@ -1,0 +1,56 @@
+"""The exact numbers of a manifold and of a Kahler class, under the names that tables use."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cyscan.arrays import Floats
+from cyscan.geometry.calabi_yau import CalabiYau
+
+
+def describe(manifold: CalabiYau, kahler_moduli: Any = None) -> dict[str, Any]:
+    """Topology, the ambient space and its Kahler cone, and volumes at one class, as plain Python values."""
+    t = manifold.kahler_class(kahler_moduli)
+    return {
+        "name": manifold.name,
+        **invariants(manifold),
+        **topology(manifold),
+        "kahler_cone_tip": manifold.kahler_cone.tip.tolist(),
+        **class_volume(manifold, t),
+        **cycle_volumes(manifold, t),
+    }
+
+
+def invariants(manifold: CalabiYau) -> dict[str, Any]:
+    return {name: getattr(manifold, name) for name in ("dimension", "h11", "h21", "euler", "favourable")}
+
+
+def topology(manifold: CalabiYau) -> dict[str, Any]:
+    form, ambient = manifold.intersections, manifold.ambient
+    c2 = form.c2[np.ix_(*[form.basis] * form.c2.ndim)]
+    toric = manifold.configuration is None
+    return {
+        "intersection_numbers": form.in_basis,
+        "c2": np.ravel(c2).tolist(),
+        "configuration": None if manifold.configuration is None else manifold.configuration.tolist(),
+        "rays": ambient.rays.tolist() if toric else None,
+        "cones": ambient.cones.tolist() if toric else None,
+        "basis": list(ambient.basis),
+        "mori_generators": manifold.kahler_cone.walls.astype(int).tolist(),
+    }
+
+
+def class_volume(manifold: CalabiYau, t: Floats) -> dict[str, Any]:
+    return {"kahler_moduli": t.tolist(), "volume": manifold.volume(t)}
+
+
+def cycle_volumes(manifold: CalabiYau, t: Floats) -> dict[str, Any]:
+    form, cone = manifold.intersections, manifold.kahler_cone
+    divisors = form.contract(t, 1)[list(form.basis)] / math.factorial(manifold.dimension - 1)
+    return {
+        "kahler_divisor": cone.divisor_of(t).tolist(),
+        "divisor_volumes": divisors.tolist(),
+        "prime_divisor_volumes": (divisors @ manifold.ambient.charges).tolist(),
+        "curve_volumes": (cone.walls @ t).tolist(),
+    }

@@ -1,0 +1,139 @@
+"""Reflexive polytopes and their triangulations: the one adapter to CYTools."""
+
+import atexit
+import itertools
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from functools import cache, cached_property
+from typing import Any, Literal
+from unittest import mock
+
+import numpy as np
+
+from cyscan.arrays import Ints
+from cyscan.errors import InputError, OutOfScope
+from cyscan.geometry.hodge import batyrev_h11
+from cyscan.geometry.toric import ToricVariety, lattice_vectors
+from cyscan.identity import stream
+
+Triangulations = Literal["first", "all"] | int
+
+MAX_TRIANGULATIONS = 10_000
+MAX_FACE_POINTS = 17  # beyond this CYTools samples the triangulations of a 2-face, and would miss some
+QUICK_FACE_POINTS = 10
+MAX_BOX = 5_000_000
+
+
+@cache
+def _cytools() -> Any:
+    """Import CYTools with no update check, and with a private cache, since it unpickles the one that it finds."""
+    folder = tempfile.mkdtemp(prefix="cyscan-cytools-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)  # runs after CYTools' own handler has written there
+    with mock.patch.dict(os.environ, CYTOOLS_NO_UPDATE_CHECK="1", XDG_CACHE_HOME=folder):
+        import cytools
+    return cytools
+
+
+def _polar(points: Ints) -> tuple[Ints, Any]:
+    """The vertices of {m : <m, p> >= -1 for all points p}, and whether they are exactly the integers returned."""
+    from scipy.spatial import ConvexHull
+
+    if np.linalg.matrix_rank(points - points[0]) < points.shape[1]:
+        raise InputError(f"the points span fewer than {points.shape[1]} dimensions, so the polytope is not reflexive")
+    hull = ConvexHull(points)
+    if hull.equations[:, -1].max() > -1e-12:
+        raise InputError("the origin is not inside the polytope, so it is not reflexive")
+    normals = np.rint(hull.equations[:, :-1] / hull.equations[:, -1:]).astype(np.int64)
+    exact = (np.einsum("fva,fa->fv", points[hull.simplices], normals) == -1).all() and (normals @ points.T >= -1).all()
+    return np.array(sorted(set(map(tuple, normals.tolist())))), exact
+
+
+def anticanonical_characters(rays: Ints) -> Ints:
+    """The lattice points m with <m, v> >= -1 for every ray, in lexicographic order."""
+    vertices, exact = _polar(rays)
+    if exact:
+        points = _cytools().Polytope(vertices).points()
+    else:
+        points = _box_points(rays, np.abs(vertices).max(0) + 1)
+    return np.unique(np.asarray(points, dtype=np.int64), axis=0)
+
+
+def _box_points(rays: Ints, reach: Ints) -> Ints:
+    if np.prod(2.0 * reach + 1) > MAX_BOX:
+        raise InputError("the rays are written in too skew a basis of the lattice; reduce it, for example by LLL")
+    box = np.indices(tuple(2 * reach + 1)).reshape(len(reach), -1).T - reach
+    return box[(box @ rays.T >= -1).all(1)]
+
+
+class ReflexivePolytope:
+    """A reflexive polytope in the N lattice, with its dual, the Newton polytope, in M.
+
+    Reflexivity is checked before CYTools sees the vertices, since it lists the lattice points of whatever it is given.
+    """
+
+    def __init__(self, vertices: Any, lattice: Literal["N", "M"]) -> None:
+        given = lattice_vectors(vertices, "vertices")
+        dual, exact = _polar(given)
+        if not exact:
+            raise InputError("the polytope is not reflexive: a facet is not at lattice distance 1 from the origin")
+        self._given = np.unique(given, axis=0) if lattice == "N" else dual
+
+    @cached_property
+    def _polytope(self) -> Any:
+        return _cytools().Polytope(self._given, deterministic_glsm_basis=True)
+
+    @cached_property
+    def rays(self) -> Ints:
+        """The boundary points that are not inside facets, in CYTools' order: ray i is its point i + 1."""
+        return np.asarray(self._polytope.boundary_points_not_interior_to_facets(), dtype=np.int64)
+
+    @cached_property
+    def h11(self) -> int:
+        return batyrev_h11(self.rays, self._polytope.inequalities()[:, :-1])
+
+    def varieties(self, which: Triangulations = "first") -> list[ToricVariety]:
+        """The ambient spaces of fine, regular, star triangulations, CYTools' default one first.
+
+        Triangulations that agree on 2-faces, up to a symmetry of the polytope, give the same family of threefolds, and
+        only one of them is returned. A count gives at most that many, and a larger count extends a smaller one.
+        """
+        found = [self._polytope.triangulate()]
+        if which not in ("first", 1):
+            limit = MAX_TRIANGULATIONS + 1 if isinstance(which, str) else which
+            found = list(itertools.islice(self._distinct(itertools.chain(found, self._others(which))), limit))
+            if len(found) > MAX_TRIANGULATIONS:
+                raise OutOfScope(f"more than {MAX_TRIANGULATIONS} triangulations; ask for a count instead of all")
+        basis = tuple((np.asarray(self._polytope.glsm_basis()) - 1).tolist())
+        fans = [triangulation.simplices()[:, 1:].astype(np.int64) - 1 for triangulation in found]
+        return [ToricVariety(self.rays, basis, fan=fan) for fan in fans]
+
+    def _others(self, which: Triangulations) -> Iterator[Any]:
+        if self.rays.shape[1] != 4:
+            raise OutOfScope("only four-dimensional polytopes have their triangulations listed; ask for the first")
+        largest = max(len(face.labels) for face in self._polytope.faces(2))
+        if largest <= (MAX_FACE_POINTS if which == "all" else QUICK_FACE_POINTS):
+            yield from self._polytope.ntfe_frsts(as_generator=True, max_npts=MAX_FACE_POINTS)
+        elif isinstance(which, str):
+            raise OutOfScope(f"a 2-face has {largest} points, too many to list all triangulations; ask for a count")
+        else:
+            rng, heights = stream("triangulations", self.rays), np.r_[0, (self.rays**2).sum(1)]
+            for _ in range(100 + 20 * which):
+                noisy = heights + rng.normal(size=len(heights)) * rng.uniform(0.02, 0.5)
+                triangulation = self._polytope.triangulate(heights=noisy, make_star=True, check_heights=False)
+                if triangulation.is_fine():
+                    yield triangulation
+
+    def _distinct(self, triangulations: Iterator[Any]) -> Iterator[Any]:
+        label = {tuple(ray): i + 1 for i, ray in enumerate(self.rays.tolist())}
+        symmetries = [
+            np.array([0, *(label[tuple(ray)] for ray in (self.rays @ matrix).tolist())])
+            for matrix in self._polytope.automorphisms()
+        ]
+        seen: set[frozenset[tuple[int, ...]]] = set()
+        for triangulation in triangulations:
+            triangles = triangulation.simplices(on_faces_dim=2)
+            if frozenset(map(tuple, triangles.tolist())) not in seen:
+                seen.update(frozenset(map(tuple, np.sort(images[triangles]).tolist())) for images in symmetries)
+                yield triangulation

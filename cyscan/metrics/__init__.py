@@ -1,0 +1,1 @@
+"""Reference metrics, the phi model and its fitting loop."""

@@ -1,0 +1,1 @@
+"""Weighted points on X, and Monte Carlo estimates from them."""

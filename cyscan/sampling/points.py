@@ -1,0 +1,61 @@
+"""A weighted sample, and integrals over it with their errors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cyscan.arrays import Complexes, Floats, Ints
+from cyscan.geometry.calabi_yau import CalabiYau
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A Monte Carlo value and its standard error."""
+
+    value: float
+    error: float
+
+    def columns(self, name: str) -> dict[str, float]:
+        return {name: self.value, f"{name}_err": self.error}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Points:
+    """Points of X such that sum(weight * f(z)) estimates the integral of f |Omega|^2.
+
+    Draws are independent and alike, but the points of one draw are not independent, so errors are taken over draws.
+    """
+
+    manifold: CalabiYau
+    z: Complexes  # (points, coordinates), Cox coordinates
+    weight: Floats
+    draw: Ints  # ascending
+    draws: int  # how many were made, counting those that kept no point
+
+    def __len__(self) -> int:
+        return len(self.z)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} points on {self.manifold}>"
+
+    @property
+    def effective_points(self) -> float:
+        return float(self.weight.sum() ** 2 / np.square(self.weight).sum())
+
+    @property
+    def max_residual(self) -> float:
+        """The largest value of an equation, relative to the sum of the moduli of its terms."""
+        blocks = np.array_split(self.z, -(-len(self) // 1024))
+        return max(float(p.residuals(block).max()) for block in blocks for p in self.manifold.polynomials)
+
+    def integral(self, values: Any) -> Estimate:
+        """The integral of a real function, given by its values at the points, in the measure |Omega|^2."""
+        per_draw = np.bincount(self.draw, self.weight * np.asarray(values), minlength=self.draws)
+        error = per_draw.std(ddof=1) * np.sqrt(self.draws) if self.draws > 1 else np.inf
+        return Estimate(float(per_draw.sum()), float(error))
+
+    def mean(self, values: Any) -> Estimate:
+        """The average of a real function in the measure |Omega|^2."""
+        average = float(np.average(values, weights=self.weight))
+        return Estimate(average, self.integral((np.asarray(values) - average) / self.weight.sum()).error)

@@ -1,0 +1,147 @@
+"""Sampling a hypersurface on the ambient torus, where it is a Laurent polynomial f(z) and Omega = Res dlog z / f.
+
+A draw takes each variable in turn: it picks the others from a Student density in log |z|, with uniform phases, and solves
+for that one. A point's weight is |Omega|^2 over the sum of the densities of all the ways to reach it (the balance
+heuristic), which stays bounded where any one projection is ramified.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from cyscan.arrays import Complexes, Floats, Ints
+from cyscan.errors import CyscanError
+from cyscan.geometry.calabi_yau import CalabiYau
+from cyscan.identity import stream
+from cyscan.kernels import kernel
+from cyscan.sampling.roots import slice_roots
+
+DRAWS = 1024  # per batch
+PILOT_DRAWS = 512
+PILOT_ROUNDS = 30
+DEGREES_OF_FREEDOM = 6
+
+
+@dataclass(frozen=True, eq=False)
+class TorusSampler:
+    characters: Ints  # (monomials, variables)
+    coefficients: Complexes
+    lift: Floats  # (coordinates, variables): log x = lift @ log z
+    centre: Floats  # of log |z|
+    spread: Floats  # the Student density's scale matrix
+    level: float = 0.0  # the weight that points are thinned to
+
+    @classmethod
+    def fitted_to(cls, manifold: CalabiYau) -> Self:
+        """Fit the density to |Omega|^2 by pilot runs, which depend on the equation alone."""
+        (polynomial,) = manifold.polynomials
+        characters, _ = manifold.ambient.characters(polynomial.exponents - 1)
+        basis = _narrow_basis(characters)
+        characters = characters @ basis
+        lift = np.linalg.pinv(manifold.ambient.rays.T) @ basis
+        level_terms = np.linalg.lstsq(np.c_[characters, np.ones(len(characters))], -np.log(np.abs(polynomial.coefficients)))
+        spread = np.linalg.inv(np.cov(characters.T))
+        sampler = cls(characters, polynomial.coefficients, lift, level_terms[0][:-1], spread)
+        rng, settled = stream("pilot", manifold.complex_key), 0
+        for _ in range(PILOT_ROUNDS):
+            logs, _, weight = sampler._roots(rng, PILOT_DRAWS)
+            if not 0 < weight.sum() < np.inf:
+                break
+            logs, share = logs.reshape(-1, len(basis))[weight.ravel() > 0], weight[weight > 0] / weight.sum()
+            shift = share @ logs
+            spread = 0.9 * np.einsum("p,pa,pb->ab", share, logs - shift, logs - shift) + 0.1 * sampler.spread
+            change = np.linalg.solve(sampler.spread, np.c_[spread, shift])
+            settled += shift @ change[:, -1] < 0.1 and np.abs(np.log(np.linalg.eigvals(change[:, :-1]))).max() < 0.5
+            sampler = replace(sampler, centre=sampler.centre + shift, spread=spread, level=weight.sum() * share @ share)
+            if settled == 3:
+                return sampler
+        raise CyscanError("the sampler found no density that fits |Omega|^2: the hypersurface may be singular")
+
+    def batch(self, rng: np.random.Generator) -> tuple[Complexes, Floats, Ints, int]:
+        """Cox coordinates, weights and draw numbers of the points kept from one batch, and its number of draws.
+
+        Light points are thinned at random and the survivors made heavier, since a point costs far more to use than to
+        draw. The lightest are spared more often than their weight asks: a metric can have volume where Omega has little.
+        """
+        logs, z, weight = self._roots(rng, DRAWS)
+        ratio = weight / self.level
+        chance = np.minimum(1, np.maximum(ratio, 0.15 * np.cbrt(ratio)))
+        kept = np.nonzero(rng.random(chance.shape) < chance)
+        log_z = logs[kept] + self.centre + 1j * np.angle(z[kept])
+        return np.exp(np.einsum("pa,ia->pi", log_z, self.lift)), weight[kept] / chance[kept], kept[0], DRAWS
+
+    def _roots(self, rng: np.random.Generator, draws: int) -> tuple[Floats, Complexes, Floats]:
+        """log |z| and z, both relative to the centre, as (draws, roots, variables), and each root's weight."""
+        variables, nu = len(self.centre), DEGREES_OF_FREEDOM
+        coefficients = np.exp(np.log(self.coefficients) + self.characters @ self.centre)
+        precision = np.linalg.inv(self.spread)
+        # The Student density of the variables other than k, times the uniform density of their phases.
+        heights = np.sqrt(np.linalg.det(precision) / np.diag(precision)) / (2 * np.pi * math.sqrt(nu * np.pi)) ** (variables - 1)
+        heights *= math.gamma((nu + variables - 1) / 2) / math.gamma(nu / 2)
+        ends = np.r_[0, np.cumsum(np.ptp(self.characters, axis=0))]
+        logs, weight = np.empty((draws, ends[-1], variables)), np.empty((draws, ends[-1]))
+        z = np.empty(logs.shape, complex)
+        for axis, (first, last) in enumerate(itertools.pairwise(ends)):
+            given = np.linalg.cholesky(self.spread) @ rng.normal(size=(variables, draws))
+            given *= np.sqrt(nu / rng.chisquare(nu, draws))
+            with np.errstate(over="ignore", invalid="ignore"):
+                point = np.exp(given + 2j * np.pi * rng.random(given.shape))
+            roots, slopes = slice_roots(self.characters, coefficients, axis, point)
+            _weigh(axis, given, point, roots, slopes, precision, heights, first, logs, z, weight)
+        return logs, z, weight
+
+
+@kernel
+def _weigh(
+    axis: int,
+    given: Floats,
+    point: Complexes,
+    roots: Complexes,
+    slopes: Floats,
+    precision: Floats,
+    heights: Floats,
+    first: int,
+    logs: Floats,
+    z: Complexes,
+    weight: Floats,
+) -> None:
+    """Fill in `logs`, `z` and `weight` for the roots along one axis, from column `first` on."""
+    variables, nu = len(precision), DEGREES_OF_FREEDOM
+    pull = np.empty(variables)
+    for draw in range(given.shape[1]):
+        for j in range(len(roots)):
+            column, root = first + j, roots[j, draw]
+            for a in range(variables):
+                logs[draw, column, a], z[draw, column, a] = given[a, draw], point[a, draw]
+            logs[draw, column, axis], z[draw, column, axis] = 0.5 * np.log(root.real**2 + root.imag**2), root
+            distance = density = 0.0
+            for a in range(variables):
+                pull[a] = 0
+                for b in range(variables):
+                    pull[a] += precision[a, b] * logs[draw, column, b]
+                distance += pull[a] * logs[draw, column, a]
+            for a in range(variables):
+                base = np.sqrt(nu / (nu + distance - pull[a] ** 2 / precision[a, a]))
+                density += heights[a] * base ** (nu + variables - 1) * slopes[a, j, draw]
+            # Terms overflow only where |Omega|^2, which goes as their inverse square, is nothing.
+            weight[draw, column] = 1 / density if density > 0 else 0
+
+
+def _narrow_basis(characters: Ints) -> Ints:
+    """A unimodular change of variables that makes the degree in each one low."""
+    basis = np.eye(characters.shape[1], dtype=np.int64)
+
+    def size(direction: Ints) -> tuple[int, int]:
+        return int(np.square(powers := characters @ direction).sum()), int(np.ptp(powers))
+
+    improved = True
+    while improved:
+        improved = False
+        for (a, b), sign in itertools.product(itertools.permutations(range(len(basis)), 2), (1, -1)):
+            while size(basis[:, a] + sign * basis[:, b]) < size(basis[:, a]):
+                basis[:, a] += sign * basis[:, b]
+                improved = True
+    return basis
