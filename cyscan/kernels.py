@@ -13,12 +13,14 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, overload_attribute, register_model
 from numba.np.arrayobj import populate_array
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 DOUBLES, SINGLES = 8, 16  # lanes of float64 and of float32
+WIDE_REGISTERS = "+avx512f" in (numba.config.CPU_FEATURES or get_host_cpu_features())
 
 # Fast arithmetic, but NaN and infinity keep their meaning: failures travel as NaN.
 _FLAGS = ("contract", "reassoc", "arcp", "nsz")
@@ -28,6 +30,12 @@ _INLINE = {"forceinline": True}
 def kernel(function: F) -> F:
     """Compile with Numba on first use, and keep the result on disk."""
     return numba.njit(fastmath=set(_FLAGS), error_model="numpy", cache=True)(function)
+
+
+def part(function: F) -> F:
+    """A piece of a kernel: callable from compiled code only, and kept on disk inside its callers."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(fastmath=set(_FLAGS), error_model="numpy", **options)(function)
 
 
 class Lanes(types.Type):
@@ -53,7 +61,7 @@ def _view(array: Any, is_complex: bool) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         source, view = context.make_array(array)(context, builder, arguments[0]), context.make_array(result)(context, builder)
-        shape, strides = (cgutils.unpack_tuple(builder, part)[: result.ndim] for part in (source.shape, source.strides))
+        shape, strides = (cgutils.unpack_tuple(builder, axes)[: result.ndim] for axes in (source.shape, source.strides))
         data = builder.bitcast(source.data, view.data.type)
         populate_array(view, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=source.meminfo)
         context.nrt.incref(builder, result, view._getvalue())
@@ -122,9 +130,15 @@ filled = _binary(lambda builder, _, number: number)  # filled(like, number): tha
 maximum = _binary(lambda builder, a, b: _call(builder, "maxnum", a.type, [a, b]))  # NaN loses
 
 
-@intrinsic
-def sqrt(_: Any, value: Any) -> Any:
-    return value(value), lambda _, builder, __, arguments: _call(builder, "sqrt", value.vector, arguments)
+def _unary(name: str) -> Any:
+    @intrinsic
+    def operation(_: Any, value: Any) -> Any:
+        return value(value), lambda _, builder, __, arguments: _call(builder, name, value.vector, arguments)
+
+    return operation
+
+
+sqrt, log, exp = map(_unary, ("sqrt", "log", "exp"))
 
 
 @intrinsic

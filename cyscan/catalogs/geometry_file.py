@@ -33,9 +33,11 @@ class PolynomialEntry(Model):
         return {"text": entry} if isinstance(entry, str) else entry
 
     def build(self, coordinates: int) -> Polynomial:
-        if self.the_one_of("text", "exponents") != self.the_one_of("text", "coefficients") and self.exponents:
-            return Polynomial.from_terms(self.exponents, [complex(*c) for c in self.coefficients or ()], coordinates)
-        return parse_polynomial(self.text or "", coordinates)
+        self.the_one_of("text", "exponents")
+        self.the_one_of("text", "coefficients")
+        if self.text is not None:
+            return parse_polynomial(self.text, coordinates)
+        return Polynomial.from_terms(self.exponents, [complex(*c) for c in self.coefficients or ()], coordinates)
 
 
 class GeometryFile(Model):

@@ -130,7 +130,8 @@ class CalabiYau:
     @cached_property
     def polynomials(self) -> tuple[Polynomial, ...]:
         rng = stream("coefficients", self.complex_key)
-        return self.given_polynomials or tuple(Polynomial.random(self.monomials(j), rng) for j in range(len(self.degrees)))
+        equations = range(len(self.degrees))
+        return self.given_polynomials or tuple(Polynomial.random(self.monomials(j), self.ambient.classes, rng) for j in equations)
 
     @cached_property
     def intersections(self) -> IntersectionForm:

@@ -41,9 +41,15 @@ class Polynomial:
         return cls(np.array(rows, dtype=np.int64), values)
 
     @classmethod
-    def random(cls, exponents: Ints, rng: np.random.Generator) -> Self:
-        """Complex Gaussian coefficients with variances 1 / prod(exponents!): unitarily invariant on projective space."""
-        log_variance = -np.vectorize(math.lgamma)(exponents + 1).sum(1)
+    def random(cls, exponents: Ints, classes: Ints, rng: np.random.Generator) -> Self:
+        """Complex Gaussian coefficients; `classes` gives coordinates of equal degrees the same number.
+
+        A variance is the product of the multinomial coefficients of the classes, so that the distribution is invariant
+        under unitary changes within each class. On products of projective spaces it is Kostlan's.
+        """
+        log_factorial = np.vectorize(lambda k: math.lgamma(k + 1))
+        degrees = exponents @ np.eye(classes.max() + 1)[classes]
+        log_variance = log_factorial(degrees).sum(1) - log_factorial(exponents).sum(1)
         gaussian = rng.normal(size=(len(exponents), 2)) @ [1, 1j]
         coefficients = gaussian * np.exp((log_variance - log_variance.max()) / 2)
         return cls.from_terms(exponents.tolist(), coefficients, exponents.shape[1])

@@ -102,6 +102,11 @@ class ToricVariety:
         return charges + 0.0
 
     @cached_property
+    def classes(self) -> Ints:
+        """For each coordinate, the first one with the same charges."""
+        return (self.charges[:, :, None] == self.charges[:, None]).all(0).argmax(0)
+
+    @cached_property
     def dual_bases(self) -> tuple[Ints, Ints]:
         """Integer U (cones, dimension, dimension) and volumes, with rays[cone] @ U = volume * identity."""
         frames = self.rays[self.cones]

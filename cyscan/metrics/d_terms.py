@@ -11,17 +11,20 @@ MAX_ITERATIONS = 200
 
 
 class LevelSet:
-    """The level set of one Kahler class."""
+    """The level set of one Kahler class. `typical` is |x|^2 at the mean of the moment polytope's vertices."""
 
     def __init__(self, ambient: ToricVariety, t: Floats) -> None:
         self.ambient, self.t = ambient, t
-        if ambient.factors is None:
+        if ambient.factors is not None:
+            self.typical = (t / ambient.charges.sum(1)) @ ambient.charges
+        else:
             duals, volumes = ambient.dual_bases
             self._duals = duals / volumes[:, None, None]
             self._outside = np.array([np.setdiff1d(range(ambient.coordinates), cone) for cone in ambient.cones])
             self._inverses = np.linalg.inv(ambient.charges.T[self._outside])
             self._corners = np.log(t @ self._inverses)  # log |x|^2 at each torus-fixed point
             self._offsets = np.einsum("ck,cka,cab->cb", self._corners, ambient.rays[self._outside], self._duals)
+            self.typical = np.bincount(self._outside.ravel(), np.exp(self._corners).ravel()) / len(duals)
 
     def log_scales(self, log_squares: Floats) -> Floats:
         """The gauge transformation, added to log |x|^2 (points, coordinates), that reaches the level set.

@@ -1,10 +1,12 @@
 """Draw a sample."""
 
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from cyscan.arrays import Complexes, Floats, Ints
 from cyscan.catalogs.load import load_geometry
 from cyscan.errors import InputError, OutOfScope
 from cyscan.geometry.calabi_yau import CalabiYau
@@ -12,7 +14,20 @@ from cyscan.identity import stream
 from cyscan.sampling.points import Points
 from cyscan.sampling.torus import TorusSampler
 
+DEFAULT_POINTS = 50_000
 MAX_POINTS = 20_000_000
+
+_latest: dict[str, TorusSampler] = {}
+
+
+def batches(manifold: CalabiYau, seed: int, purpose: str) -> Iterator[tuple[Complexes, Floats, Ints, int]]:
+    """Endless independent batches: coordinates, weights, each point's draw, and the number of draws made."""
+    if len(manifold.degrees) > 1:
+        raise OutOfScope(f"only hypersurfaces can be sampled, and this geometry has {len(manifold.degrees)} equations")
+    if (sampler := _latest.get(manifold.complex_key)) is None:
+        _latest.clear()
+        sampler = _latest[manifold.complex_key] = TorusSampler.fitted_to(manifold)
+    return (sampler.batch(stream(purpose, manifold.complex_key, seed, index)) for index in itertools.count())
 
 
 def sample(geometry: CalabiYau | Any, count: int, seed: int = 0, *, purpose: str = "points") -> Points:
@@ -24,16 +39,12 @@ def sample(geometry: CalabiYau | Any, count: int, seed: int = 0, *, purpose: str
     manifold = load_geometry(geometry, seed)
     if not 1 <= count <= MAX_POINTS or count != int(count):
         raise InputError(f"the number of points must be a whole number from 1 to {MAX_POINTS:,}, not {count}")
-    if len(manifold.degrees) > 1:
-        raise OutOfScope(f"only hypersurfaces can be sampled, and this geometry has {len(manifold.degrees)} equations")
-    sampler, count = TorusSampler.fitted_to(manifold), int(count)
+    count = int(count)
     z, weight, draw = np.empty((count, manifold.ambient.coordinates), complex), np.empty(count), np.empty(count, np.int64)
     filled = draws = 0
-    for index in itertools.count():
-        *parts, made = sampler.batch(stream(purpose, manifold.complex_key, seed, index))
-        new = slice(filled, min(count, filled + len(parts[0])))
-        z[new], weight[new], draw[new] = (part[: count - filled] for part in parts)
-        draw[new] += draws
+    for new_z, new_weight, new_draw, made in batches(manifold, seed, purpose):
+        new = slice(filled, min(count, filled + len(new_z)))
+        z[new], weight[new], draw[new] = (part[: count - filled] for part in (new_z, new_weight, new_draw + draws))
         filled, draws = new.stop, draws + made
         if filled == count:
             break

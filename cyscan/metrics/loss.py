@@ -1,0 +1,28 @@
+"""The loss that the phi model is trained on."""
+
+import torch
+from torch import Tensor
+
+BARRIER = 7.0
+CLIP = 2.5
+
+
+def monge_ampere(hessian: Tensor, log_eta: Tensor, weight: Tensor, scale: float, floor: float) -> tuple[Tensor, Tensor, Tensor]:
+    """For the metric 1 + hessian in a unitary frame: a sum with the loss's gradient, the residuals, the shortfalls.
+
+    The residual eta - 1 enters through a pseudo-Huber function, quadratic below `scale`. Its pull on each Hessian is
+    clipped, since the few points where the reference metric is far too large would otherwise drown the rest. The
+    shortfall is how far the least eigenvalue lies below `floor`. It is penalised whatever the point's weight, so that
+    rare places stay positive too.
+    """
+    n = hessian.shape[-1]
+    packed = torch.eye(n, device=hessian.device) + hessian
+    eigenvalues = torch.linalg.eigvalsh(torch.complex(packed + packed.mT, packed - packed.mT) / 2)
+    residual = log_eta.exp() * eigenvalues.prod(1) - 1
+    shortfall = (floor - eigenvalues[:, 0]).relu()
+    with torch.no_grad():
+        cofactors = torch.where(torch.eye(n, dtype=torch.bool, device=hessian.device), 1, eigenvalues[:, None]).prod(2)
+        slope = weight * residual / (residual.square() + scale**2).sqrt()
+        slope *= (CLIP / (slope.abs() * log_eta.exp() * cofactors.square().mean(1).sqrt())).clamp(max=1)
+        push = BARRIER * (shortfall / floor).clamp(max=1)
+    return (slope * residual + push * shortfall).sum(), residual.detach(), shortfall.detach()

@@ -1,0 +1,44 @@
+"""The network for phi. It maps the jets of its inputs to the complex Hessian of its output."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+
+class PhiNetwork(nn.Module):
+    """A perceptron with a linear path from its inputs, and the activation z (1 + z / sqrt(1 + z^2)) / 2.
+
+    One input is constant, and serves as the first layer's bias; a hidden layer's bias is its last row. `last` holds the
+    output weights, those of the linear path, and the logarithm of the scale that brings eta to 1.
+    """
+
+    def __init__(self, features: int, width: int, depth: int, generator: torch.Generator | None = None) -> None:
+        super().__init__()
+        generator = generator or torch.Generator()
+        self.first = nn.Parameter(torch.randn(features, width, generator=generator) * 0.5 / features**0.5)
+        self.hidden = nn.Parameter(torch.randn(depth - 1, width + 1, width, generator=generator) * 1.5 / width**0.5)
+        self.last = nn.Parameter(torch.zeros(width + features + 1))
+
+    def forward(self, jets: Tensor) -> Tensor:
+        """From (points, 1 + 2n + n^2, features) to the packed Hessians (points, n, n).
+
+        The Hessian is the sum over neurons of dphi/da sigma''(z) dz dzbar, plus the inputs' Hessians times dphi/dx.
+        """
+        n, width = math.isqrt(jets.shape[1]) - 1, self.first.shape[1]
+        first, hidden, last = (parameter.to(jets.dtype) for parameter in (self.first, self.hidden, self.last))
+        layers = [(first, first.new_zeros(())), *((matrix[:-1], matrix[-1]) for matrix in hidden)]
+        value, d, tape = jets[:, 0], jets[:, 1 : 1 + 2 * n], []
+        for matrix, bias in layers:
+            z, dz = value @ matrix + bias, d @ matrix
+            s = (1 + z * z).rsqrt()
+            t = z * s
+            slope = 0.5 + t * (1 - 0.5 * t * t)
+            value, d = 0.5 * z * (1 + t), dz * slope[:, None]
+            tape.append((matrix, slope, s**3 * (1 - 1.5 * t * t), dz))
+        pull, gram = last[:width], jets.new_zeros(())
+        for matrix, slope, curve, dz in reversed(tape):
+            gram = gram + (dz * (pull * curve)[:, None]) @ dz.mT
+            pull = (pull * slope) @ matrix.T
+        own = (jets[:, 1 + 2 * n :] * (pull + last[width:-1])[:, None]).sum(2).view(-1, n, n)
+        return own + gram[:, :n, :n] + gram[:, n:, n:] + gram[:, n:, :n] - gram[:, :n, n:]

@@ -1,0 +1,155 @@
+"""The symplectic quotient of flat space by the gauge torus, restricted to X: the metric that fits start from.
+
+It exists for every class in the ambient Kahler cone, and on projective spaces it is the Fubini-Study metric.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cyscan.arrays import Complexes, Floats, Ints
+from cyscan.errors import InputError
+from cyscan.geometry.calabi_yau import CalabiYau
+from cyscan.geometry.evaluation import ZERO, Table, TableBuilder
+from cyscan.metrics import jets
+from cyscan.metrics.d_terms import LevelSet
+
+LOG_TINY = -60.0  # log |x| is kept above this, so that zero coordinates need no case of their own
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """The local geometry at some points. The arrays that were not asked for are empty."""
+
+    x: Complexes  # (points, coordinates), on the level set
+    log_scales: Floats  # x = z exp(log_scales)
+    log_eta: Floats  # log(det g / |Omega|^2) of the quotient metric at unit volume
+    frame: Complexes  # (points, n, coordinates), unitary
+    curvature: Floats  # (points, basis, n^2), packed
+
+
+class Quotient:
+    """The quotient metric of the class t, pulled back by the torus element exp(shift).
+
+    Its charts are for the class t / `size`, which has unit volume, so that nothing downstream depends on the scale of t.
+    """
+
+    def __init__(self, manifold: CalabiYau, t: Floats, shift: Floats | None = None, level_set: LevelSet | None = None) -> None:
+        ambient = manifold.ambient
+        self.manifold, self.t = manifold, t
+        self.shift = np.zeros(ambient.coordinates) if shift is None else shift
+        self.size = manifold.volume(t) ** (1 / manifold.dimension)
+        self.level_set = level_set or LevelSet(ambient, t / self.size)
+        # |Omega|^2 is normalised on the torus; this converts to Cox coordinates.
+        self.log_eta_offset = _log_gram(ambient.charges) - _log_gram(ambient.rays.T)
+        self.equations: list[tuple[Ints, Complexes]] = []  # in x, each with 1 as its largest typical term
+        for polynomial, degree in zip(manifold.polynomials, manifold.degrees):
+            logs = np.log(polynomial.coefficients) - (polynomial.exponents - degree) @ self.shift
+            largest = (logs.real + polynomial.exponents @ np.log(self.level_set.typical) / 2).max()
+            self.equations.append((polynomial.exponents, np.exp(logs - largest)))
+            self.log_eta_offset += 2 * largest
+
+    def shifted(self, shift: Floats) -> "Quotient":
+        return Quotient(self.manifold, self.t, shift, self.level_set)
+
+    @cached_property
+    def bare(self) -> "Functions":
+        return Functions(self)
+
+    def chart(self, z: Complexes, *, frame: bool = False, curvature: bool = False) -> Chart:
+        return self.bare.evaluate(z, frame=frame, curvature=curvature)
+
+    def on_level_set(self, z: Complexes) -> tuple[Complexes, Floats]:
+        """x and log(x / z), from points z (points, coordinates) in any gauge."""
+        moduli = np.abs(z)
+        with np.errstate(divide="ignore"):
+            sizes = np.log(moduli) + self.shift
+        gauge = self.level_set.log_scales(2 * sizes) / 2
+        if np.isnan(gauge).any():
+            bad = np.isnan(gauge).any(1).argmax()
+            raise InputError(f"{z[bad].tolist()} is not a point of the ambient space: too many coordinates are zero")
+        phases = np.where(moduli > 0, z, 1) * (1 / np.where(moduli > 0, moduli, 1))
+        return phases * np.exp(np.maximum(sizes + gauge, LOG_TINY)), gauge + self.shift
+
+
+class Functions:
+    """A list of real functions on X, whose jets `jets.run` computes. Add them all before the first evaluation."""
+
+    def __init__(self, quotient: Quotient) -> None:
+        self.quotient, coordinates = quotient, quotient.manifold.ambient.coordinates
+        self.builder = TableBuilder(coordinates)
+        self.equations = [self.builder.add(*equation) for equation in quotient.equations]
+        self.gradients = np.array([[self.builder.derivative(p, i) for i in range(coordinates)] for p in self.equations])
+        self.norms: list[dict[int, float]] = []  # the weight of each row's square
+        self.pairs: list[tuple[int, int, int]] = []  # two rows, and the norm to divide by or -1
+        self.determinants = 0
+
+    def monomial(self, exponents: Ints) -> int:
+        return self.builder.add(exponents[None], [1])
+
+    def __len__(self) -> int:
+        return len(self.norms) + 2 * len(self.pairs) + self.determinants
+
+    @cached_property
+    def compiled(self) -> tuple[Table, jets.Program]:
+        """With every floor zero and every ridge 1; `evaluate` takes others."""
+        builder, charges = self.builder, self.quotient.manifold.ambient.charges
+        used = {row for norm in self.norms for row in norm} | {row for pair in self.pairs for row in pair[:2]}
+        rows = sorted((used | set(self.gradients.flat if self.determinants else ())) - {ZERO})
+        section = {row: k for k, row in enumerate(rows)}
+        present = [np.flatnonzero(builder.exponents(row).any(0)).tolist() for row in rows]
+        terms = [(f, section[row], weight) for f, norm in enumerate(self.norms) for row, weight in norm.items()]
+        program = jets.Program(
+            charges=np.ascontiguousarray(charges),
+            gradients=self.gradients,
+            rows=np.array(rows, np.int64),
+            degrees=np.array([charges @ builder.exponents(row)[0] for row in rows]).reshape(-1, len(charges)),
+            slopes=_rows(3, [(k, i, builder.derivative(row, i)) for k, row in enumerate(rows) for i in present[k]]),
+            norms=_rows(2, [term[:2] for term in terms]),
+            weights=np.array([term[2] for term in terms], float),
+            floors=np.zeros(len(self.norms)),
+            pairs=_rows(3, [(section[one], section[two], below) for one, two, below in self.pairs]),
+            jacobian=np.array([[section.get(row, -1) for row in gradient] for gradient in self.gradients.tolist()]),
+            ridges=np.ones((self.determinants, len(self.equations))),
+        )
+        return builder.table(), program
+
+    def evaluate(
+        self,
+        z: Complexes,
+        out: Floats | None = None,
+        *,
+        frame: bool = False,
+        curvature: bool = False,
+        affine: Floats | None = None,
+        **constants: Floats,
+    ) -> Chart:
+        """The chart at z. The jets go into `out` (points, channels, at least as many as there are functions)."""
+        (table, program), n = self.compiled, self.quotient.manifold.dimension
+        x, log_scales = self.quotient.on_level_set(z)
+        frames = np.empty((len(z) * frame, n, z.shape[1]), complex)
+        chart = Chart(x, log_scales, np.empty(len(z)), frames, np.empty((len(z) * curvature, len(program.charges), n * n)))
+        single, double = (out if out is not None and out.dtype == kind else np.empty((0, 0, 0), kind) for kind in "fd")
+        affine = np.outer([0.0, 1.0], np.ones(len(self))) if affine is None else affine
+        program = program._replace(**constants)
+        jets.run(table, program, np.ascontiguousarray(x), affine, chart.log_eta, frames, chart.curvature, single, double)
+        chart.log_eta[...] += self.quotient.log_eta_offset
+        return chart
+
+    def jets(self, z: Complexes, **constants: Floats) -> tuple[Chart, Floats]:
+        out = np.empty((len(z), (self.quotient.manifold.dimension + 1) ** 2, len(self)))
+        return self.evaluate(z, out, **constants), out  # type: ignore[arg-type]
+
+
+def _rows(width: int, rows: list) -> Ints:
+    return np.array(rows, np.int64).reshape(-1, width)
+
+
+def _log_gram(rows: Floats | Ints) -> float:
+    return float(np.linalg.slogdet(rows @ rows.T)[1])
+
+
+def unpacked(matrix: Floats) -> Complexes:
+    """The Hermitian matrices (..., n, n) that packed real ones stand for."""
+    return (matrix + matrix.mT) / 2 + 0.5j * (matrix - matrix.mT)

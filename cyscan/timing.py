@@ -1,0 +1,53 @@
+"""CPU time as cyscan reports it: on one thread, without compilation."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from numba.core import event
+from threadpoolctl import ThreadpoolController
+
+
+class _Compiling(event.Listener):
+    """Numba holds its compiler lock while it compiles a kernel or loads one from disk."""
+
+    def __init__(self) -> None:
+        self.depth, self.seconds = 0, 0.0
+
+    def on_start(self, _: Any) -> None:
+        self.depth += 1
+        if self.depth == 1:
+            self.seconds -= time.process_time()
+
+    def on_end(self, _: Any) -> None:
+        self.depth -= 1
+        if self.depth == 0:
+            self.seconds += time.process_time()
+
+
+@cache
+def _compiling() -> _Compiling:
+    listener = _Compiling()
+    event.register("numba:compiler_lock", listener)
+    return listener
+
+
+class Stopwatch:
+    """CPU seconds since it was made, less those spent on compiling."""
+
+    def __init__(self) -> None:
+        self._start = 0.0
+        self._start = self.seconds
+
+    @property
+    def seconds(self) -> float:
+        return time.process_time() - _compiling().seconds - self._start
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Our matrices are too small to gain from threads, and results must not depend on how many cores there are."""
+    with ThreadpoolController().limit(limits=1):
+        yield
