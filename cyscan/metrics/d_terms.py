@@ -1,17 +1,20 @@
-"""Move points along their gauge orbits to the D-term level set Q |x|^2 = t, where Cox coordinates are regular."""
+"""Move points along their gauge orbits to the D-term level set Q l = t, where Cox coordinates are regular.
+
+Coordinate i lives in a hyperbolic disc, with the moment l_i = |x_i|^2 / (1 - bend_i |x_i|^2). A bend of zero is the plane.
+"""
 
 import numpy as np
 
 from cyscan.arrays import Floats, Ints
 from cyscan.geometry.toric import ToricVariety
-from cyscan.kernels import kernel
+from cyscan.kernels import kernel, part
 
 LOG_ZERO = -1e7  # stands for log |0|^2: far below any number, even after a gauge transformation
 MAX_ITERATIONS = 200
 
 
 class LevelSet:
-    """The level set of one Kahler class. `typical` is |x|^2 at the mean of the moment polytope's vertices."""
+    """The level set of one Kahler class. `typical` is l at the mean of the moment polytope's vertices."""
 
     def __init__(self, ambient: ToricVariety, t: Floats) -> None:
         self.ambient, self.t = ambient, t
@@ -20,23 +23,30 @@ class LevelSet:
         else:
             duals, volumes = ambient.dual_bases
             self._duals = duals / volumes[:, None, None]
-            self._outside = np.array([np.setdiff1d(range(ambient.coordinates), cone) for cone in ambient.cones])
+            used = np.eye(ambient.coordinates, dtype=bool)[ambient.cones].any(1)
+            self._outside = np.nonzero(~used)[1].reshape(len(used), -1)
             self._inverses = np.linalg.inv(ambient.charges.T[self._outside])
-            self._corners = np.log(t @ self._inverses)  # log |x|^2 at each torus-fixed point
-            self._offsets = np.einsum("ck,cka,cab->cb", self._corners, ambient.rays[self._outside], self._duals)
-            self.typical = np.bincount(self._outside.ravel(), np.exp(self._corners).ravel()) / len(duals)
+            self._corners = t @ self._inverses  # l at each torus-fixed point
+            moments = np.zeros(used.shape)
+            moments[~used] = self._corners.ravel()
+            self.typical, self._largest = moments.mean(0), moments.max(0)
 
-    def log_scales(self, log_squares: Floats) -> Floats:
+    def log_scales(self, log_squares: Floats, bend: Floats) -> Floats:
         """The gauge transformation, added to log |x|^2 (points, coordinates), that reaches the level set.
 
-        It is NaN at points that are not in the ambient space, having too many zero coordinates.
+        It is NaN at points that are not in the ambient space, having too many zero coordinates. Products of projective
+        spaces are not bent.
         """
         charges, log_squares = self.ambient.charges, np.maximum(log_squares, LOG_ZERO)
         if self.ambient.factors is None:
-            cones = _nearest_cones(log_squares @ self.ambient.rays, self._duals, self._offsets)
+            corners = np.log(self._corners / (1 + bend[self._outside] * self._corners))
+            offsets = np.einsum("ck,cka,cab->cb", corners, self.ambient.rays[self._outside], self._duals)
+            offsets += np.log(self.typical / (1 + bend * self.typical))[self.ambient.cones]
+            cones = _nearest_cones(log_squares @ self.ambient.rays, self._duals, offsets)
             given = np.take_along_axis(log_squares, self._outside[cones], axis=1)
-            gaps = self._corners[cones] - np.where(given > LOG_ZERO, given, np.nan)
-            return _solve(log_squares, self.t, charges, gaps, cones, self._inverses)
+            gaps = corners[cones] - np.where(given > LOG_ZERO, given, np.nan)
+            discs = np.stack([bend, self._largest, np.log(self._largest / (1 + bend * self._largest))])
+            return _solve(log_squares, self.t, charges, discs, gaps, cones, self._inverses)
         factor, starts = charges.argmax(0), charges.argmax(1)
         largest = np.maximum.reduceat(log_squares, starts, axis=1)
         norms = largest + np.log(np.add.reduceat(np.exp(log_squares - largest[:, factor]), starts, axis=1))
@@ -62,12 +72,23 @@ def _nearest_cones(u: Floats, duals: Floats, offsets: Floats) -> Ints:
     return best
 
 
+@part
+def _moment(discs: Floats, i: int, log_square: float) -> tuple[float, float]:
+    """l and dl / dlog |x|^2. Beyond the largest l on the level set it goes on straight, and so never meets the rim."""
+    bend, moment, beyond = discs[0, i], discs[1, i], log_square - discs[2, i]
+    if beyond < 0:
+        square = np.exp(log_square)
+        moment = square / (1 - bend * square)
+    slope = moment * (1 + bend * moment)
+    return moment + slope * max(beyond, 0), slope
+
+
 @kernel
-def _solve(logs: Floats, t: Floats, charges: Floats, gaps: Floats, cones: Ints, inverses: Floats) -> Floats:
-    """Newton's method on the convex function sum_i |x_i|^2 exp(Q^T s)_i - t . s, from the nearest fixed point."""
+def _solve(logs: Floats, t: Floats, charges: Floats, discs: Floats, gaps: Floats, cones: Ints, inverses: Floats) -> Floats:
+    """Newton's method from the nearest fixed point. Q l - t is the gradient of a convex function of the gauge."""
     h, n = charges.shape
     result = np.zeros((len(logs), n))
-    s, squares, change, system = np.empty(h), np.empty(n), np.empty(n), np.empty((h, h + 1))
+    s, moments, slopes, change, system = np.empty(h), np.empty(n), np.empty(n), np.empty(n), np.empty((h, h + 1))
     for p in range(len(logs)):
         for a in range(h):
             start = 0.0
@@ -75,57 +96,56 @@ def _solve(logs: Floats, t: Floats, charges: Floats, gaps: Floats, cones: Ints, 
                 start += inverses[cones[p], a, k] * gaps[p, k]
             for i in range(n):
                 result[p, i] += charges[a, i] * start
-        value, converged = 0.0, False
+        converged = False
         for i in range(n):
-            squares[i] = np.exp(logs[p, i] + result[p, i])
-            value += squares[i]
+            moments[i], slopes[i] = _moment(discs, i, logs[p, i] + result[p, i])
         for _ in range(MAX_ITERATIONS):
             system.fill(0)
             for a in range(h):
                 system[a, h] = t[a]
                 for i in range(n):
                     if charges[a, i]:
-                        system[a, h] -= charges[a, i] * squares[i]
-                        for b in range(h):
-                            system[a, b] += charges[a, i] * squares[i] * charges[b, i]
+                        system[a, h] -= charges[a, i] * moments[i]
+                        for b in range(a, h):
+                            system[a, b] += charges[a, i] * slopes[i] * charges[b, i]
             _solve_positive(system, s)
-            largest = pull = 0.0
+            largest = pull = fall = 0.0
             for i in range(n):
                 change[i] = 0
                 for a in range(h):
                     change[i] += charges[a, i] * s[a]
-                largest = max(largest, abs(change[i]))
+                largest = max(largest, abs(change[i]) * (1 + discs[0, i] * moments[i]))
+                fall += slopes[i] * change[i] ** 2
             for a in range(h):
                 pull += t[a] * s[a]
             if not np.isfinite(pull):
                 break
-            length, before = min(1, 30 / largest), value
-            while True:  # halve the step until the function falls; a short one needs no test, which rounding would spoil
-                value = 0.0
+            length, converged = min(1, 30 / np.abs(change).max()), largest < 1e-7
+            while not converged:  # halve the step while it ends far uphill; rounding would spoil that test on a short one
+                rise = -pull
                 for i in range(n):
-                    squares[i] = np.exp(logs[p, i] + result[p, i] + length * change[i])
-                    value += squares[i]
-                if length * largest < 0.5 or value - length * pull < before:
+                    moments[i], slopes[i] = _moment(discs, i, logs[p, i] + result[p, i] + length * change[i])
+                    rise += moments[i] * change[i]
+                if length * largest < 0.2 or rise < 0.5 * fall:
                     break
                 length /= 2
             for i in range(n):
                 result[p, i] += length * change[i]
-            if largest < 1e-7:
-                converged = True
+            if converged:
                 break
         if not converged:
             result[p] = np.nan
     return result
 
 
-@kernel
+@part
 def _solve_positive(system: Floats, solution: Floats) -> None:
-    """Gaussian elimination on a positive matrix with its right-hand side; a LAPACK call would cost more than the work."""
+    """Elimination on the upper half of a positive matrix with its right-hand side; LAPACK's overhead would dominate."""
     h = len(solution)
     for a in range(h):
         for b in range(a + 1, h):
-            factor = system[b, a] / system[a, a]
-            for c in range(a + 1, h + 1):
+            factor = system[a, b] / system[a, a]
+            for c in range(b, h + 1):
                 system[b, c] -= factor * system[a, c]
     for a in range(h - 1, -1, -1):
         solution[a] = system[a, h]

@@ -1,7 +1,9 @@
 """The tangent space of X and the curvature of line bundles, on the D-term level set. Arguments are lanes of points.
 
 There the tangent space is what is orthogonal to the gauge orbit and to the normals of the equations, and the quotient
-metric is the flat one. A Hermitian matrix H is held as the real matrix Re H + Im H, which loses nothing, since the two
+metric is |stretch dx|^2, with stretch = 1 / (1 - bend |x|^2).
+
+A Hermitian matrix H is held as the real matrix Re H + Im H, which loses nothing, since the two
 parts are its symmetric and antisymmetric halves.
 """
 
@@ -18,17 +20,23 @@ def packed(a: Any, b: Any) -> Any:
 
 
 @part
-def unitary_frame(charges: Floats, gradients: Ints, x: Any, values: Any, mirrors: Any, frame: Any) -> Any:
+def unitary_frame(charges: Floats, gradients: Ints, x: Any, stretch: Any, values: Any, mirrors: Any, frame: Any) -> Any:
     """Fill `frame` (n, coordinates) by Householder's method, and return log(det g / |Omega|^2) up to a constant.
 
-    That is the log of the Gram determinant of the normals over that of the gauge directions.
+    That is the log of the Gram determinant of the normals over that of the gauge directions, plus that of the discs' metric.
     """
     gauge, coordinates = charges.shape
     zero = values[0]
-    log_eta = zero.real
+    volume = stretch[0]
+    for i in range(1, coordinates):
+        volume *= stretch[i]
+    log_eta = 2 * log(volume)
     for k in range(len(mirrors)):
         for i in range(coordinates):
-            mirrors[k, i] = x[i] * charges[k, i] if k < gauge else conjugate(values[gradients[k - gauge, i]])
+            if k < gauge:
+                mirrors[k, i] = x[i] * (stretch[i] * charges[k, i])
+            else:
+                mirrors[k, i] = conjugate(values[gradients[k - gauge, i]]) / stretch[i]
         for earlier in range(k):
             _reflect(mirrors, earlier, mirrors, k)
         norm = zero.real
@@ -46,6 +54,8 @@ def unitary_frame(charges: Floats, gradients: Ints, x: Any, values: Any, mirrors
             frame[a, i] = zero + (1.0 if i == len(mirrors) + a else 0.0)
         for k in range(len(mirrors) - 1, -1, -1):
             _reflect(mirrors, k, frame, a)
+        for i in range(coordinates):
+            frame[a, i] /= stretch[i]
     return log_eta
 
 
@@ -59,10 +69,10 @@ def _reflect(mirrors: Any, k: int, vectors: Any, row: int) -> None:
 
 
 @part
-def curvatures(charges: Floats, x: Any, frame: Any, stiffness: Any, curvature: Any) -> None:
-    """Fill `curvature` (basis, n^2) with the form in each basis class: the change of the metric with that modulus.
+def curvatures(charges: Floats, x: Any, stretch: Any, frame: Any, stiffness: Any, curvature: Any) -> None:
+    """Fill `curvature` (basis, n^2) with the form in each basis class: the metric's derivative by that modulus.
 
-    It solves sum_i Q_ai Q_bi |x_i|^2 F_b = sum_i Q_ai dx_i conj(dx_i).
+    It solves sum_i Q_ai Q_bi |stretch x|_i^2 F_b = sum_i Q_ai (2 stretch_i - 1) |stretch dx|_i^2.
     """
     gauge, n = len(charges), len(frame)
     zero = x[0].real * 0
@@ -73,12 +83,13 @@ def curvatures(charges: Floats, x: Any, frame: Any, stiffness: Any, curvature: A
             curvature[a, entry] = zero
         for i in range(len(x)):
             if charges[a, i]:
-                weight = square(x[i]) * charges[a, i]
+                metric = stretch[i] * stretch[i] * charges[a, i]
+                weight, source = square(x[i]) * metric, (2 * stretch[i] - 1) * metric
                 for b in range(a, gauge):
                     stiffness[a, b] += weight * charges[b, i]
                 for c in range(n):
                     for d in range(n):
-                        curvature[a, c * n + d] += packed(frame[c, i], frame[d, i]) * charges[a, i]
+                        curvature[a, c * n + d] += packed(frame[c, i], frame[d, i]) * source
     for a in range(gauge):
         stiffness[a, a] = 1 / stiffness[a, a]
         for b in range(a + 1, gauge):

@@ -79,7 +79,7 @@ def _derivative_functions(quotient: Quotient) -> tuple[Functions, list[int]]:
     """The |x_i|^2 and everything made of the equations' derivatives; and which norms are those of whole gradients."""
     functions, ambient = Functions(quotient), quotient.manifold.ambient
     builder, classes, single = functions.builder, ambient.classes.tolist(), len(quotient.equations) == 1
-    functions.norms = [{functions.monomial(unit): 1.0} for unit in np.eye(ambient.coordinates, dtype=np.int64)]
+    functions.add_squares()
     third_terms = sum((np.count_nonzero(exponents, axis=1) ** 3).sum() for exponents, _ in quotient.equations) / 6
 
     def add_norm(norm: dict[int, float]) -> None:
@@ -127,7 +127,7 @@ def _characters(quotient: Quotient, others: int) -> Ints:
 
     The edges at a vertex are local coordinates there. A character's cost is how fast its monomial varies.
     """
-    ambient = quotient.manifold.ambient
+    ambient, moments = quotient.manifold.ambient, quotient.level_set.typical
     if ambient.factors is None:
         edges = ambient.dual_bases[0].transpose(0, 2, 1).reshape(-1, ambient.dimension)
         edges = edges // np.gcd.reduce(edges, axis=1, keepdims=True) @ ambient.rays.T
@@ -138,7 +138,7 @@ def _characters(quotient: Quotient, others: int) -> Ints:
     def ranked(rows: Ints) -> list[tuple[int, ...]]:
         rows = rows[rows.any(1)]
         rows = np.unique(rows * np.sign(np.take_along_axis(rows, (rows != 0).argmax(1)[:, None], axis=1)), axis=0)
-        costs = np.round(np.abs(rows) @ (1 / quotient.level_set.typical), 6)
+        costs = np.round(np.abs(rows) @ (1 / (moments * (1 + quotient.bend * moments))), 6)
         return list(map(tuple, rows[np.argsort(costs, kind="stable")].tolist()))
 
     chosen: list[tuple[int, ...]] = []

@@ -19,6 +19,7 @@ class Program(NamedTuple):
     """What to compute, by rows of a `Table`. The functions come out in this order: norms, pairs, determinants."""
 
     charges: Floats  # (basis, coordinates)
+    bend: Floats
     gradients: Ints  # (equations, coordinates): the rows of dp_j / dx_i
     rows: Ints  # of the sections
     degrees: Floats  # (sections, basis)
@@ -58,6 +59,7 @@ def run(
     mirrors, s = _room(gauge + equations, coordinates), _room(sections, 1 + n)
     jacobian, products = _room((2 + n) * equations, coordinates), _room((1 + n) * equations, equations)
     stiffness, log_eta_ = lanes(np.empty((gauge, gauge, DOUBLES))), np.empty((1, 1, DOUBLES))
+    stretch = lanes(np.empty((coordinates, DOUBLES)))
     mass = lanes(np.empty((functions, gauge, DOUBLES)))  # what multiplies each curvature in each Hessian
     for start in range(0, len(points), DOUBLES):
         count = min(DOUBLES, len(points) - start)
@@ -65,10 +67,12 @@ def run(
             for i in range(coordinates):
                 value = points[start + min(p, count - 1), i]
                 x_[0, i, 0, p], x_[0, i, 1, p] = value.real, value.imag
+        for i in range(coordinates):
+            stretch[i] = 1 / (1 - square(x[i]) * program.bend[i])
         evaluate(table, x, powers, terms, values)
-        lanes(log_eta_)[0, 0] = unitary_frame(program.charges, program.gradients, x, values, mirrors, frame)
+        lanes(log_eta_)[0, 0] = unitary_frame(program.charges, program.gradients, x, stretch, values, mirrors, frame)
         if functions or len(bundles):
-            curvatures(program.charges, x, frame, stiffness, curvature)
+            curvatures(program.charges, x, stretch, frame, stiffness, curvature)
         _clear(jets, values[0].real)
         _clear(mass, values[0].real)
         _sections(program, values, frame, s)

@@ -82,7 +82,7 @@ class Metric:
                 raise InputError(f"a vector at {z[off.any(1).argmax()].tolist()} is not tangent to equation {index}")
         if not (smooth := np.isfinite(chart.log_eta)).all():
             raise InputError(f"the manifold is singular at {z[smooth.argmin()].tolist()}")
-        return vectors @ chart.frame.conj().mT
+        return vectors / np.square(1 - self.quotient.bend * np.abs(x) ** 2)[:, None] @ chart.frame.conj().mT
 
 
 def reference_metric(geometry: CalabiYau | Any, kahler_moduli: Any = None) -> Metric:

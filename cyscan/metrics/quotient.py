@@ -1,8 +1,11 @@
-"""The symplectic quotient of flat space by the gauge torus, restricted to X: the metric that fits start from.
+"""The symplectic quotient by the gauge torus, restricted to X: the metric that fits start from.
 
-It exists for every class in the ambient Kahler cone, and on projective spaces it is the Fubini-Study metric.
+It exists for every class in the ambient Kahler cone. The plain one is the quotient of flat space, which on projective
+spaces gives the Fubini-Study metric. Where there are many rays, that puts most of its volume where Omega has none.
+Bending each coordinate's plane into a hyperbolic disc, of metric |dx|^2 / (1 - bend |x|^2)^2, keeps the class and mends this.
 """
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -30,28 +33,35 @@ class Chart:
 
 
 class Quotient:
-    """The quotient metric of the class t, pulled back by the torus element exp(shift).
+    """The quotient metric of the class t with the given bends, pulled back by the torus element exp(shift).
 
     Its charts are for the class t / `size`, which has unit volume, so that nothing downstream depends on the scale of t.
     """
 
-    def __init__(self, manifold: CalabiYau, t: Floats, shift: Floats | None = None, level_set: LevelSet | None = None) -> None:
-        ambient = manifold.ambient
+    def __init__(self, manifold: CalabiYau, t: Floats) -> None:
         self.manifold, self.t = manifold, t
-        self.shift = np.zeros(ambient.coordinates) if shift is None else shift
         self.size = manifold.volume(t) ** (1 / manifold.dimension)
-        self.level_set = level_set or LevelSet(ambient, t / self.size)
+        self.level_set = LevelSet(manifold.ambient, t / self.size)
+        self._place(*np.zeros((2, manifold.ambient.coordinates)))
+
+    def _place(self, shift: Floats, bend: Floats) -> None:
+        self.shift, self.bend = shift, bend
+        ambient, moments = self.manifold.ambient, self.level_set.typical
+        log_typical = np.log(moments / (1 + bend * moments)) / 2
         # |Omega|^2 is normalised on the torus; this converts to Cox coordinates.
         self.log_eta_offset = _log_gram(ambient.charges) - _log_gram(ambient.rays.T)
         self.equations: list[tuple[Ints, Complexes]] = []  # in x, each with 1 as its largest typical term
-        for polynomial, degree in zip(manifold.polynomials, manifold.degrees):
-            logs = np.log(polynomial.coefficients) - (polynomial.exponents - degree) @ self.shift
-            largest = (logs.real + polynomial.exponents @ np.log(self.level_set.typical) / 2).max()
+        for polynomial, degree in zip(self.manifold.polynomials, self.manifold.degrees):
+            logs = np.log(polynomial.coefficients) - (polynomial.exponents - degree) @ shift
+            largest = (logs.real + polynomial.exponents @ log_typical).max()
             self.equations.append((polynomial.exponents, np.exp(logs - largest)))
             self.log_eta_offset += 2 * largest
 
-    def shifted(self, shift: Floats) -> "Quotient":
-        return Quotient(self.manifold, self.t, shift, self.level_set)
+    def changed(self, shift: Floats, bend: Floats) -> "Quotient":
+        other = copy.copy(self)
+        other.__dict__.pop("bare", None)
+        other._place(shift, bend)
+        return other
 
     @cached_property
     def bare(self) -> "Functions":
@@ -65,7 +75,7 @@ class Quotient:
         moduli = np.abs(z)
         with np.errstate(divide="ignore"):
             sizes = np.log(moduli) + self.shift
-        gauge = self.level_set.log_scales(2 * sizes) / 2
+        gauge = self.level_set.log_scales(2 * sizes, self.bend) / 2
         if np.isnan(gauge).any():
             bad = np.isnan(gauge).any(1).argmax()
             raise InputError(f"{z[bad].tolist()} is not a point of the ambient space: too many coordinates are zero")
@@ -88,6 +98,10 @@ class Functions:
     def monomial(self, exponents: Ints) -> int:
         return self.builder.add(exponents[None], [1])
 
+    def add_squares(self) -> None:
+        """Each |x_i|^2."""
+        self.norms += [{self.monomial(unit): 1.0} for unit in np.eye(self.gradients.shape[1], dtype=np.int64)]
+
     def __len__(self) -> int:
         return len(self.norms) + 2 * len(self.pairs) + self.determinants
 
@@ -102,6 +116,7 @@ class Functions:
         terms = [(f, section[row], weight) for f, norm in enumerate(self.norms) for row, weight in norm.items()]
         program = jets.Program(
             charges=np.ascontiguousarray(charges),
+            bend=np.ascontiguousarray(self.quotient.bend),
             gradients=self.gradients,
             rows=np.array(rows, np.int64),
             degrees=np.array([charges @ builder.exponents(row)[0] for row in rows]).reshape(-1, len(charges)),

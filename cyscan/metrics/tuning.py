@@ -1,4 +1,4 @@
-"""Move the quotient metric along the torus to where it best matches |Omega|^2."""
+"""Choose the quotient metric's shift and bends so that it best matches |Omega|^2."""
 
 from functools import lru_cache
 
@@ -12,7 +12,8 @@ from cyscan.sampling.points import Points
 from cyscan.sampling.sample import sample
 
 POINTS = 2048
-EVALUATIONS = 25
+EVALUATIONS = 40
+MAX_LOG_STRETCH = 4.0
 
 
 @lru_cache(maxsize=1)
@@ -23,23 +24,33 @@ def tuning_points(manifold: CalabiYau) -> Points:
 def tuned_quotient(manifold: CalabiYau, t: Floats) -> Quotient:
     """Maximise the mean of log eta in the measure |Omega|^2. The volume is fixed, so that makes eta most nearly constant.
 
-    A shift changes the Kahler potential by a combination of the |x_i|^2, and log eta by its Laplacian.
+    Each parameter changes the Kahler potential by a function of one r = |x_i|^2, and log eta by its Laplacian. For a
+    shift the function is twice the moment l. For a bend its derivative by r is r (1 + bend l)^2.
     """
     points, plain = tuning_points(manifold), Quotient(manifold, t)
     share, typical, n = points.weight / points.weight.sum(), plain.level_set.typical, manifold.dimension
-    rays = manifold.ambient.rays
+    rays, bent = manifold.ambient.rays, manifold.ambient.factors is None
     # Shifts modulo gauge transformations, in units of the distance that they move a typical point.
     steps = (rays / typical[:, None]) @ np.linalg.inv(np.linalg.cholesky(rays.T @ (rays / typical[:, None]))).T
-    start = np.log(typical) / 2 - share @ np.log(np.abs(points.z))
-    start = rays @ np.linalg.lstsq(rays, start)[0]
+    start = rays @ np.linalg.lstsq(rays, np.log(typical) / 2 - share @ np.log(np.abs(points.z)))[0]
+
+    def quotient_at(place: Floats) -> Quotient:
+        """The bends enter as log(1 + bend * typical), and come with the shift that holds a typical point still."""
+        offset, stretch = np.split(place, [rays.shape[1]])
+        return plain.changed(start + steps @ offset - stretch / 2, np.expm1(stretch) / typical)
 
     def objective(place: Floats) -> tuple[float, Floats]:
-        functions = Functions(plain.shifted(start + steps @ place))
-        functions.norms = [{functions.monomial(unit): 1.0} for unit in np.eye(len(rays), dtype=np.int64)]
+        functions = Functions(quotient := quotient_at(place))
+        functions.add_squares()
         chart, jets = functions.jets(points.z)
-        laplacians = share @ jets[:, 1 + 2 * n :: n + 1].sum(1)
-        return -float(share @ chart.log_eta), -2 * laplacians @ steps
+        r, slope, laplacian = jets[:, 0], np.square(jets[:, 1 : 1 + 2 * n]).sum(1), jets[:, 1 + 2 * n :: n + 1].sum(1)
+        stretch = 1 / (1 - quotient.bend * r)
+        moment = stretch**2 * (laplacian + 2 * quotient.bend * stretch * slope)
+        by_shift, by_bend = 2 * share @ moment, share @ (r * moment + stretch**2 * slope)
+        by_stretch = by_bend * (quotient.bend + 1 / typical) - by_shift / 2
+        return -float(share @ chart.log_eta), -np.r_[by_shift @ steps, by_stretch]
 
-    options = {"maxfun": EVALUATIONS, "gtol": 0.01}
-    found = minimize(objective, np.zeros(rays.shape[1]), jac=True, method="L-BFGS-B", options=options)
-    return plain.shifted(start + steps @ found.x)
+    bounds = [(None, None)] * rays.shape[1] + [(0, MAX_LOG_STRETCH * bent)] * len(rays)
+    first = np.r_[np.zeros(rays.shape[1]), np.full(len(rays), bent * np.log(len(rays) / (rays.shape[1] + 1)))]
+    options = {"maxfun": EVALUATIONS, "gtol": 0.003, "maxcor": 30}
+    return quotient_at(minimize(objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x)
