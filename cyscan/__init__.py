@@ -9,20 +9,20 @@ _HOMES = {
     "CyscanError": "errors",
     "FitError": "errors",
     "InputError": "errors",
+    "OutOfScope": "errors",
     "Stage": "scan.stages",
     "describe": "geometry.description",
     "fit_metric": "metrics.fit",
     "load_geometry": "catalogs.load",
     "load_metric": "store.metrics",
     "load_points": "store.points",
+    "measure": "metrics.quality",
     "open_study": "analysis.study",
-    "reference_metric": "metrics.reference",
+    "reference_metric": "metrics.metric",
     "run": "analysis.study",
     "sample": "sampling.sample",
     "save_metric": "store.metrics",
     "save_points": "store.points",
-    "sigma": "observables.measures",
-    "volume_ratio": "observables.measures",
 }
 __all__ = list(_HOMES)
 

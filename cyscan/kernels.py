@@ -6,6 +6,7 @@ a register's worth of points, with ordinary arithmetic operators. LLVM splits th
 
 import operator
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -14,8 +15,11 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
+from numba.core.dispatcher import Dispatcher
 from numba.extending import intrinsic, models, overload, overload_attribute, register_model
 from numba.np.arrayobj import populate_array
+
+from cyscan.identity import digest
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,8 +32,23 @@ _INLINE = {"forceinline": True}
 
 
 def kernel(function: F) -> F:
-    """Compile with Numba on first use, and keep the result on disk."""
+    """Compile with Numba on first use, and keep the result on disk.
+
+    Numba notices edits to the kernel's own file only. The others that it is made of go into the name that it is kept
+    by.
+    """
+    function.__qualname__ += (
+        "_" + digest([Path(file).read_text("utf-8") for file in sorted(_sources(function, {__file__}))])[:8]
+    )
     return numba.njit(fastmath=set(_FLAGS), error_model="numpy", cache=True)(function)
+
+
+def _sources(function: Any, found: set[str]) -> set[str]:
+    found.add(function.__code__.co_filename)
+    for value in function.__globals__.values():
+        if isinstance(value, Dispatcher) and value.py_func.__code__.co_filename not in found:
+            _sources(value.py_func, found)
+    return found
 
 
 def part(function: F) -> F:
@@ -60,7 +79,10 @@ def _view(array: Any, is_complex: bool) -> Any:
     result = types.Array(Lanes(array.dtype, is_complex), array.ndim - 1 - is_complex, "C", aligned=False)
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        source, view = context.make_array(array)(context, builder, arguments[0]), context.make_array(result)(context, builder)
+        source, view = (
+            context.make_array(array)(context, builder, arguments[0]),
+            context.make_array(result)(context, builder),
+        )
         shape, strides = (cgutils.unpack_tuple(builder, axes)[: result.ndim] for axes in (source.shape, source.strides))
         data = builder.bitcast(source.data, view.data.type)
         populate_array(view, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=source.meminfo)
@@ -96,7 +118,9 @@ def _parts(_: Any, value: Any) -> Any:
 def _spread(context: Any, builder: Any, value: Any, given: Any, kind: Lanes) -> Any:
     if isinstance(given, Lanes):
         return value
-    first = builder.insert_element(kind.vector(ir.Undefined), context.cast(builder, value, given, kind.scalar), cgutils.int32_t(0))
+    first = builder.insert_element(
+        kind.vector(ir.Undefined), context.cast(builder, value, given, kind.scalar), cgutils.int32_t(0)
+    )
     return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, kind.vector.count)(None))
 
 
@@ -115,7 +139,9 @@ def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
         kind = left if isinstance(left, Lanes) else right
 
         def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            return emit(builder, *(_spread(context, builder, v, given, kind) for v, given in zip(values, (left, right))))
+            return emit(
+                builder, *(_spread(context, builder, v, given, kind) for v, given in zip(values, (left, right)))
+            )
 
         return kind(left, right), generate
 

@@ -1,5 +1,6 @@
 """CPU time as cyscan reports it: on one thread, without compilation."""
 
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from numba.core import event
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import threadpool_limits
 
 
 class _Compiling(event.Listener):
@@ -49,5 +50,13 @@ class Stopwatch:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Our matrices are too small to gain from threads, and results must not depend on how many cores there are."""
-    with ThreadpoolController().limit(limits=1):
-        yield
+    torch = sys.modules.get("torch")
+    before = torch.get_num_threads() if torch else 1
+    try:
+        if torch:
+            torch.set_num_threads(1)
+        with threadpool_limits(1):
+            yield
+    finally:
+        if torch:
+            torch.set_num_threads(before)

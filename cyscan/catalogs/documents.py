@@ -2,7 +2,7 @@
 
 import json
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -22,7 +22,8 @@ class Model(BaseModel):
         """Which of the keys is given; an error if several are."""
         given = [key for key in keys if getattr(self, key) is not None]
         if len(given) > 1 or not (given or optional):
-            raise InputError(f"give one of {', '.join(keys)}" + f", not {' and '.join(given)}" * bool(given))
+            wanted, found = ([type(self).model_fields[key].alias or key for key in group] for group in (keys, given))
+            raise InputError(f"give one of {', '.join(wanted)}" + f", not {' and '.join(found)}" * bool(given))
         return given[0] if given else None
 
 
@@ -98,7 +99,8 @@ def validate(model: type[M], document: Any) -> M:
     location, value = list(error["loc"]), repr(error["input"])[:80]
     if error["type"] == "extra_forbidden":
         key = location.pop()
-        cause = f"unknown key {key!r}; {suggestion(key, _keys_at(model, location))}"
+        known = _keys_at(model, location)
+        cause = f"unknown key {key!r}; {suggestion(key, known) if known else 'it takes no options'}"
     elif error["type"] == "missing":
         cause = "a value is missing" if isinstance(location[-1], int) else f"the key {location.pop()!r} is missing"
     elif error["type"] == "value_error":
@@ -124,3 +126,14 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield annotation
     for argument in typing.get_args(annotation):
         yield from _models_in(argument)
+
+
+def flattened(document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """
+    >>> flattened({"kahler": {"grid": 5}, "stages": {"topology": {}}})
+    {'kahler.grid': 5, 'stages.topology': {}}
+    """
+    flat = {}
+    for key, value in document.items():
+        flat |= flattened(value, f"{prefix}{key}.") if value and isinstance(value, Mapping) else {prefix + key: value}
+    return flat

@@ -3,6 +3,7 @@
 import cmath
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from operator import add
 
 from cyscan.errors import InputError
@@ -20,13 +21,13 @@ _CLOSING = {"(": ")", "[": "]", "{": "}"}
 Terms = dict[tuple[int, ...], complex]
 
 
-def parse_polynomial(text: str, coordinates: int) -> Polynomial:
-    """Sums, products and powers of x0, x1, ..., numbers, I, pi, exp and sqrt. A space also multiplies.
+def parse_polynomial(text: str, coordinates: int, parameters: Mapping[str, complex] | None = None) -> Polynomial:
+    """Sums, products and powers of x0, x1, ..., numbers, parameters, I, pi, exp and sqrt. A space also multiplies.
 
     >>> parse_polynomial("(x0 + I x1)^2", 2).coefficients.tolist()
     [(-1+0j), 2j, (1+0j)]
     """
-    parser = _Parser(text.replace("−", "-"), coordinates)
+    parser = _Parser(text.replace("−", "-"), coordinates, parameters or {})
     try:
         terms = parser.sum(0)
     except (OverflowError, ZeroDivisionError):
@@ -36,8 +37,15 @@ def parse_polynomial(text: str, coordinates: int) -> Polynomial:
     return Polynomial.from_terms(list(terms), list(terms.values()), coordinates)
 
 
+def names_in(text: str) -> set[str]:
+    """The names in a polynomial that can only be parameters."""
+    names = {token for token in _TOKEN.findall(text) if token[0].isalpha() and not _VARIABLE.fullmatch(token)}
+    return {name for name in names if name.lower() not in {*_CONSTANTS, *_FUNCTIONS}}
+
+
 class _Parser:
-    def __init__(self, text: str, coordinates: int) -> None:
+    def __init__(self, text: str, coordinates: int, parameters: Mapping[str, complex]) -> None:
+        self.parameters = parameters
         self.tokens = [(match[0], match.start()) for match in _TOKEN.finditer(text)] + [("", len(text))]
         self.position = 0
         self.products = 0
@@ -107,12 +115,16 @@ class _Parser:
             if int(variable[1]) >= len(self.one):
                 raise self.error(f"there is no {token}: the coordinates are x0 to x{len(self.one) - 1}")
             terms = {tuple(int(i == int(variable[1])) for i in range(len(self.one))): 1}
+        elif token in self.parameters:
+            terms = {self.one: self.parameters[token]}
         elif token.lower() in _CONSTANTS:
             terms = {self.one: _CONSTANTS[token.lower()]}
         elif re.match(r"\.?[0-9]", token):
             terms = {self.one: complex(float(token))}
         elif token[:1].isalpha():
-            raise self.error(f"unknown name {token!r}: the coordinates are x0 to x{len(self.one) - 1}")
+            raise self.error(
+                f"unknown name {token!r}: it is neither one of x0 to x{len(self.one) - 1} nor under `parameters`"
+            )
         else:
             raise self.error(f"unexpected {token!r}" if token else "the polynomial ends too soon")
         self.position += 1

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from cyscan.catalogs.documents import Integer, Model, OneOrMore, Real, validate
-from cyscan.catalogs.expressions import parse_polynomial
+from cyscan.catalogs.expressions import names_in, parse_polynomial
 from cyscan.errors import InputError, located
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.geometry.polynomial import Polynomial, monomial_text
@@ -32,11 +32,11 @@ class PolynomialEntry(Model):
     def _from_text(cls, entry: Any) -> Any:
         return {"text": entry} if isinstance(entry, str) else entry
 
-    def build(self, coordinates: int) -> Polynomial:
+    def build(self, coordinates: int, parameters: dict[str, complex]) -> Polynomial:
         self.the_one_of("text", "exponents")
         self.the_one_of("text", "coefficients")
         if self.text is not None:
-            return parse_polynomial(self.text, coordinates)
+            return parse_polynomial(self.text, coordinates, parameters)
         return Polynomial.from_terms(self.exponents, [complex(*c) for c in self.coefficients or ()], coordinates)
 
 
@@ -49,6 +49,7 @@ class GeometryFile(Model):
     basis: list[Integer] | None = None
     polytope: PolytopeEntry | None = None
     polynomials: Annotated[list[PolynomialEntry], OneOrMore, Field(min_length=1)] | None = None
+    parameters: dict[str, Coefficient] = Field(default_factory=dict)
     kahler_moduli: Annotated[list[Real], OneOrMore] | None = None
     kahler_divisor: list[Real] | None = None
 
@@ -61,6 +62,9 @@ class GeometryFile(Model):
         self.the_one_of("kahler_moduli", "kahler_divisor", optional=True)
         if (self.rays is None) != (self.cones is None) or (self.basis is not None and self.rays is None):
             raise InputError("rays and cones go together, and basis only with them")
+        used = {name for entry in self.polynomials or () for name in names_in(entry.text or "")}
+        if unused := set(self.parameters) - used:
+            raise InputError(f"no polynomial has the parameter {min(unused)!r}")
         return self
 
     def build(self, seed: int) -> CalabiYau:
@@ -96,10 +100,10 @@ class GeometryFile(Model):
         return family if polynomials is None else family.with_polynomials(polynomials)
 
     def _polynomials(self, ambient: ToricVariety) -> list[Polynomial] | None:
-        polynomials = []
+        polynomials, parameters = [], {name: complex(*value) for name, value in self.parameters.items()}
         for index, entry in enumerate(self.polynomials or ()):
             with located(f"polynomials[{index}]"):
-                polynomials.append(entry.build(ambient.coordinates))
+                polynomials.append(entry.build(ambient.coordinates, parameters))
         return polynomials or None
 
 
@@ -111,7 +115,10 @@ def _degrees(ambient: ToricVariety, polynomials: list[Polynomial] | None) -> lis
     for index, polynomial in enumerate(polynomials):
         degrees = polynomial.exponents @ charges.T
         if (other := (degrees != degrees[0]).any(1)).any():
-            terms = (f"{monomial_text(polynomial.exponents[k])} has degree {degrees[k].tolist()}" for k in (0, other.argmax()))
+            terms = (
+                f"{monomial_text(polynomial.exponents[k])} has degree {degrees[k].tolist()}"
+                for k in (0, other.argmax())
+            )
             raise InputError(f"polynomials[{index}] is not homogeneous: {', but '.join(terms)}")
     return [[int(row @ polynomial.exponents[0]) for polynomial in polynomials] for row in charges]
 

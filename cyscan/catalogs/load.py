@@ -10,13 +10,18 @@ from typing import Any
 
 from cyscan.catalogs.documents import read_document
 from cyscan.catalogs.geometry_file import geometry_from_json
+from cyscan.catalogs.kreuzer_skarke import SHIPPED_H11, shipped_polytopes
+from cyscan.catalogs.public import LISTS, listed_cicy
 from cyscan.catalogs.weights import polytope_of_weights
 from cyscan.errors import InputError, located, suggestion
 from cyscan.geometry.calabi_yau import CalabiYau
+from cyscan.geometry.polytopes import from_cytools
 
+_FERMAT = "x0^5 + x1^5 + x2^5 + x3^5 + x4^5"
 BUILT_IN: dict[str, dict[str, Any]] = {
     "quintic": {"configuration": [[5]]},
-    "fermat-quintic": {"ambient": [4], "polynomials": ["x0^5 + x1^5 + x2^5 + x3^5 + x4^5"]},
+    "fermat-quintic": {"ambient": [4], "polynomials": [_FERMAT]},
+    "dwork-quintic": {"ambient": [4], "polynomials": [f"{_FERMAT} - 5 psi x0 x1 x2 x3 x4"], "parameters": {"psi": 0.5}},
     "bicubic": {"configuration": [[3], [3]]},
     "tetraquadric": {"configuration": [[2], [2], [2], [2]]},
     "tian-yau": {"configuration": [[3, 0, 1], [0, 3, 1]]},
@@ -25,44 +30,82 @@ BUILT_IN: dict[str, dict[str, Any]] = {
 }
 
 
-def load_geometry(geometry: Any, seed: int = 0, *, folder: Path = Path()) -> CalabiYau:
-    """A manifold from a built-in name, a configuration matrix, `weights:...`, a geometry file, or a file's keys.
+def load_geometry(
+    geometry: Any, seed: int = 0, *, parameters: Mapping[str, complex] | None = None, folder: Path = Path()
+) -> CalabiYau:
+    """A manifold from a built-in name, a configuration matrix, `cicy:N`, `ks:H11:N`, `weights:...`, a geometry file, a
+    file's keys, or a CYTools Polytope, Triangulation or CalabiYau.
 
-    `seed` draws the coefficients where no polynomials are given. Relative paths start from `folder`.
+    `seed` draws the coefficients where no polynomials are given, and `parameters` sets named numbers in those that are.
+    Relative paths start from `folder`.
 
     >>> load_geometry("[[3],[3]]").euler
     -162
     """
+    if type(geometry).__module__.partition(".")[0] == "cytools":
+        polytope, ambient = from_cytools(geometry)
+        geometry = replace(CalabiYau.in_polytope(polytope, ambient), seed=seed)
     if isinstance(geometry, CalabiYau):
-        return geometry
+        return _built(geometry, seed, parameters)
     if isinstance(geometry, Mapping):
-        return geometry_from_json(dict(geometry), seed)
+        return _built(dict(geometry), seed, parameters)
     if not isinstance(geometry, str | os.PathLike):
-        geometry = json.dumps(geometry, separators=(",", ":"), default=lambda array: array.tolist())
+        try:
+            geometry = json.dumps(geometry, separators=(",", ":"), default=lambda array: array.tolist())
+        except AttributeError:
+            raise InputError(f"{geometry!r:.80} is not a geometry") from None
     text = os.fspath(geometry).strip()
     with located(text[:200]):
-        manifold, name = _resolve(text, seed, folder)
+        found, name = _resolve(text, seed, folder)
+        manifold = _built(found, seed, parameters)
     return replace(manifold, name=manifold.name or name)
 
 
-def _resolve(text: str, seed: int, folder: Path) -> tuple[CalabiYau, str]:
+def _built(found: Any, seed: int, parameters: Mapping[str, complex] | None) -> CalabiYau:
+    if isinstance(found, CalabiYau):
+        if parameters:
+            raise InputError(f"no polynomial has the parameter {min(parameters)!r}")
+        return found
+    if parameters and isinstance(found, dict) and isinstance(own := found.get("parameters", {}), dict):
+        found = {**found, "parameters": own | {name: [value.real, value.imag] for name, value in parameters.items()}}
+    return geometry_from_json(found, seed)
+
+
+def _resolve(text: str, seed: int, folder: Path) -> tuple[Any, str]:
+    """A manifold or the contents of a geometry file, and a name for it."""
     name = text.lower().replace("_", "-")
+    prefix, colon, rest = map(str.strip, name.replace("favorable", "favourable").partition(":"))
     if name in BUILT_IN:
-        return geometry_from_json(BUILT_IN[name], seed), name
-    if name.startswith("weights:"):
-        if not re.fullmatch(r"[0-9]{1,9}([,\s]+[0-9]{1,9})*", weights := name.removeprefix("weights:").strip()):
+        return BUILT_IN[name], name
+    if colon and prefix == "weights":
+        if not re.fullmatch(r"[0-9]{1,9}([,\s]+[0-9]{1,9})*", rest):
             raise InputError("give whole numbers with commas between them, as in weights:1,1,1,6,9")
-        (manifold,) = CalabiYau.from_polytope(polytope_of_weights(list(map(int, re.findall("[0-9]+", weights)))))
+        (manifold,) = CalabiYau.from_polytope(polytope_of_weights(list(map(int, re.findall("[0-9]+", rest)))))
         return replace(manifold, seed=seed), name
+    if colon and prefix == "ks":
+        return replace(_shipped(rest), seed=seed), name
+    if colon and prefix in LISTS:
+        if not re.fullmatch("[0-9]{1,9}", rest):
+            raise InputError(f"give the number in the list, as in {prefix}:7862")
+        return replace(listed_cicy(prefix, int(rest)).manifold(), seed=seed), name
     path = folder / os.path.expanduser(text)
     if os.path.exists(path):
-        return geometry_from_json(read_document(path), seed), path.stem
+        return read_document(path), path.stem
     if text.startswith(("[", "{")):
         try:
-            matrix = json.loads(text.replace("{", "[").replace("}", "]"))
+            return {"configuration": json.loads(text.replace("{", "[").replace("}", "]"))}, text
         except (ValueError, RecursionError):
             raise InputError("a configuration matrix is written as rows of whole numbers, as in [[3],[3]]") from None
-        return geometry_from_json({"configuration": matrix}, seed), text
     if path.suffix or os.sep in text:
         raise InputError("no such file")
     raise InputError(f"neither a file nor a built-in geometry; {suggestion(name, BUILT_IN)}")
+
+
+def _shipped(place: str) -> CalabiYau:
+    numbers = re.fullmatch(r"([0-9])\s*[:,]\s*([0-9]{1,9})", place)
+    if not numbers or int(numbers[1]) not in SHIPPED_H11:
+        raise InputError(f"give h11, from 1 to {SHIPPED_H11[-1]}, and a position in that set, as in ks:2:7")
+    records = list(shipped_polytopes(int(numbers[1])))
+    if not 1 <= int(numbers[2]) <= len(records):
+        raise InputError(f"the polytopes with h11 = {numbers[1]} are numbered from 1 to {len(records)}")
+    return records[int(numbers[2]) - 1].manifolds()[0]

@@ -1,84 +1,56 @@
-"""Kreuzer-Skarke polytopes in PALP's text format: a header such as `4 5  M:126 5 N:6 5 H:1,101`, then the vertices."""
+"""PALP's text format for polytopes: a header such as `4 5  M:126 5 N:6 5 H:1,101`, then the vertices."""
 
 import re
-import zlib
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from importlib.resources import files
+from collections.abc import Iterable, Iterator, Sequence
 
 from cyscan.errors import InputError
 
-SHIPPED_H11 = range(1, 6)
+MAX_ROWS = 10_000
 
 _HEADER = re.compile(r"([0-9]{1,4})\s+([0-9]{1,4})(?:\s+(?![-+0-9\s]).*)?")
-_ROW = re.compile(r"[-+]?[0-9.]")
-_HODGE = re.compile(r"H:\s*([0-9]{1,9})\s*,\s*([0-9]{1,9})(?![0-9,])", re.IGNORECASE)
+_ROW = re.compile(r"[-+.]?[0-9]+(?:[\s,;.]|$)")
+_HODGE = re.compile(r"[HV]:\s*([0-9]{1,9})\s*,\s*([0-9]{1,9})(?![0-9,])", re.IGNORECASE)
 _LATTICE = re.compile(r"\b([MN]):", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class PalpRecord:
-    """A header and the lines of numbers below it, unparsed, so that a bad record costs only itself."""
-
-    line: int
-    header: str
-    rows: tuple[str, ...]
-
-    @property
-    def hodge(self) -> tuple[int, int] | None:
-        """The header's h11 and h21."""
-        found = _HODGE.search(self.header)
-        return (int(found[1]), int(found[2])) if found else None
-
-    def vertices(self) -> list[list[int]]:
-        """The vertices in the M lattice. They are the columns or the rows, whichever are more."""
-        header = _HEADER.fullmatch(self.header)
-        if not header:
-            raise InputError(f"line {self.line}: numbers with no header, such as '4 5', above them")
-        if (lattice := _LATTICE.search(self.header)) and lattice[1].upper() == "N":
-            raise InputError(f"line {self.line}: the header starts with N:, but the vertices must be in the M lattice")
-        height, width = int(header[1]), int(header[2])
-        try:
-            matrix = [[int(entry) for entry in row.partition("#")[0].split()] for row in self.rows]
-        except ValueError:
-            raise InputError(f"line {self.line}: a vertex has an entry that is not a whole number") from None
-        if not matrix or len(matrix) != height or any(len(row) != width for row in matrix):
-            raise InputError(
-                f"line {self.line}: the header announces {height} rows of {width} numbers, "
-                f"but rows of lengths {[len(row) for row in matrix[:40]]} follow"
-            )
-        return [list(column) for column in zip(*matrix)] if height < width else matrix
+def hodge_of(header: str) -> tuple[int | None, int | None]:
+    found = _HODGE.search(header)
+    return (int(found[1]), int(found[2])) if found else (None, None)
 
 
-def parse_palp(lines: Iterable[str]) -> Iterator[PalpRecord]:
-    """The records, one by one. Lines that do not start with a number, such as titles and comments, are passed over."""
+def parse_palp(lines: Iterable[str]) -> Iterator[tuple[int, str, list[str]]]:
+    """Each header's line number, the header, and the lines below it. Titles and comments are passed over."""
     start, header, expected = 0, "", 0
     rows: list[str] = []
-    for number, line in enumerate(map(str.strip, lines), start=1):
-        if not _ROW.match(line):
+    for number, line in enumerate(lines, start=1):
+        if not _ROW.match(line := line.strip().replace("−", "-")):
             continue
         found = _HEADER.fullmatch(line)
-        if found or len(rows) == expected and len(line.split()) != len(rows[-1].split() if rows else ()):
+        if found or (len(rows) == expected and len(line.split()) != len(rows[-1].split() if rows else ())):
             if start:
-                yield PalpRecord(start, header, tuple(rows))
+                yield start, header, rows
             start, header, rows, expected = number, line, [], int(found[1]) if found else -1
-        elif len(rows) < 10_000:
+        elif len(rows) < MAX_ROWS:
             rows.append(line)
     if start:
-        yield PalpRecord(start, header, tuple(rows))
+        yield start, header, rows
 
 
-def read_palp(location: str) -> Iterator[PalpRecord]:
-    """Stream a file or URL, compressed or not."""
-    import fsspec
-
+def palp_vertices(header: str, rows: Sequence[str]) -> list[list[int]]:
+    """The vertices in the M lattice. They are the columns or the rows, whichever are more."""
+    sizes = _HEADER.fullmatch(header)
+    if not sizes:
+        raise InputError("numbers with no header, such as '4 5', above them")
+    if (lattice := _LATTICE.search(header)) and lattice[1].upper() == "N":
+        raise InputError("the header starts with N:, but the vertices must be in the M lattice")
+    height, width = int(sizes[1]), int(sizes[2])
     try:
-        with fsspec.open(location, "rt", compression="infer", encoding="utf-8-sig", expand=False) as lines:
-            yield from parse_palp(lines)
-    except (OSError, EOFError, ValueError, ImportError, zlib.error) as error:
-        cause = "no such file" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", None) or error
-        raise InputError(f"cannot read {location}: {cause}") from None
-
-
-def shipped_polytopes(h11: int) -> Iterator[PalpRecord]:
-    return read_palp(str(files("cyscan.catalogs") / "data" / f"h11_{h11}.txt.gz"))
+        matrix = [[int(entry) for entry in row.partition("#")[0].split()] for row in rows]
+    except ValueError:
+        raise InputError("a vertex has an entry that is not a whole number") from None
+    if not matrix or len(matrix) != height or any(len(row) != width for row in matrix):
+        raise InputError(
+            f"the header announces {height} rows of {width} numbers, "
+            f"but rows of lengths {[len(row) for row in matrix[:40]]} follow"
+        )
+    return [list(column) for column in zip(*matrix)] if height < width else matrix

@@ -1,6 +1,7 @@
 """Weight systems."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,19 @@ from cyscan.geometry.polytopes import ReflexivePolytope
 from cyscan.geometry.toric import MAX_DIMENSION, MAX_RAYS
 
 MAX_WEIGHT_SUM = 10_000
+
+
+def weights_of(line: str) -> list[int]:
+    """The weights on a line `d w1 w2 ...` of a list, where d is their sum.
+
+    >>> weights_of("18 1 1 1 6 9  M:376 5")
+    [1, 1, 1, 6, 9]
+    """
+    numbers = re.match(r"[0-9]{1,9}(?:[\s,]+[0-9]{1,9})+(?=\s*($|[A-Za-z#=]))", line)
+    degree, *weights = map(int, re.findall("[0-9]+", numbers[0])) if numbers else (-1,)
+    if degree != sum(weights):
+        raise InputError(f"expected a degree and then positive weights that add up to it, not {line[:60]!r}")
+    return weights
 
 
 def polytope_of_weights(weights: Sequence[int]) -> ReflexivePolytope:

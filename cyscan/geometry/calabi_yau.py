@@ -40,7 +40,9 @@ class CalabiYau:
 
     def __post_init__(self) -> None:
         if self.dimension not in DIMENSIONS:
-            raise InputError(f"the manifold has dimension {self.dimension}; it must be {DIMENSIONS[0]} to {DIMENSIONS[-1]}")
+            raise InputError(
+                f"the manifold has dimension {self.dimension}; it must be {DIMENSIONS[0]} to {DIMENSIONS[-1]}"
+            )
 
     @classmethod
     def from_configuration(cls, configuration: Sequence[Sequence[int]], factors: Sequence[int] | None = None) -> Self:
@@ -66,8 +68,15 @@ class CalabiYau:
     @classmethod
     def from_polytope(cls, polytope: ReflexivePolytope, triangulations: Triangulations = "first") -> list[Self]:
         """The anticanonical hypersurface for each triangulation asked for."""
-        degrees = np.ones((1, len(polytope.rays)), np.int64)
-        return [cls(ambient, degrees, polytope_h11=polytope.h11) for ambient in polytope.varieties(triangulations)]
+        return [cls.in_polytope(polytope, ambient) for ambient in polytope.varieties(triangulations)]
+
+    @classmethod
+    def in_polytope(cls, polytope: ReflexivePolytope, ambient: ToricVariety) -> Self:
+        """The anticanonical hypersurface in a fine triangulation. Up to threefolds it is always smooth."""
+        manifold = cls(ambient, np.ones((1, ambient.coordinates), np.int64), polytope_h11=polytope.h11)
+        if manifold.dimension > 3:
+            check_monomials(ambient, manifold.monomials(0))
+        return manifold
 
     @classmethod
     def hypersurface(cls, ambient: ToricVariety, polynomials: Sequence[Polynomial] | None = None) -> Self:
@@ -131,7 +140,13 @@ class CalabiYau:
     def polynomials(self) -> tuple[Polynomial, ...]:
         rng = stream("coefficients", self.complex_key)
         equations = range(len(self.degrees))
-        return self.given_polynomials or tuple(Polynomial.random(self.monomials(j), self.ambient.classes, rng) for j in equations)
+        return self.given_polynomials or tuple(
+            Polynomial.random(self.monomials(j), self.ambient.classes, rng) for j in equations
+        )
+
+    def has_equations_of(self, other: "CalabiYau") -> bool:
+        """Whether the two differ at most by their triangulations, and so share their points."""
+        return len({digest(x.ambient.rays, [p.to_json() for p in x.polynomials]) for x in (self, other)}) == 1
 
     @cached_property
     def intersections(self) -> IntersectionForm:
@@ -190,9 +205,13 @@ class CalabiYau:
 
     def to_json(self) -> dict[str, Any]:
         """A geometry file for this manifold, with its polynomials written out."""
-        ambient = self.ambient.to_json() if self.configuration is None else {"configuration": self.configuration.tolist()}
+        ambient = (
+            self.ambient.to_json() if self.configuration is None else {"configuration": self.configuration.tolist()}
+        )
         moduli = {} if self.given_moduli is None else {"kahler_moduli": self.given_moduli.tolist()}
         return {"name": self.name, **ambient, **moduli, "polynomials": [p.to_json() for p in self.polynomials]}
 
     def __repr__(self) -> str:
-        return f"<CalabiYau {self.name or self.key}: dimension {self.dimension}, {self.ambient.coordinates} coordinates>"
+        return (
+            f"<CalabiYau {self.name or self.key}: dimension {self.dimension}, {self.ambient.coordinates} coordinates>"
+        )

@@ -1,7 +1,7 @@
 """Evaluate polynomials and many of their partial derivatives together.
 
-x^a d^a p is a real combination of the terms of p, so the terms are computed once. Only those divisible by x^a take part,
-and so dividing by x^a loses no accuracy, however small a coordinate is. It must not be exactly zero.
+x^a d^a p is a real combination of the terms of p, so the terms are computed once. Only those divisible by x^a take
+part, and so dividing by x^a loses no accuracy, however small a coordinate is. It must not be exactly zero.
 """
 
 from typing import Any, NamedTuple

@@ -26,9 +26,9 @@ def batyrev_h11(points: Ints, newton_vertices: Ints) -> int:
 def cicy_h11(configuration: Ints) -> int | None:
     """h11 of a CICY, or None where it is a product, is disconnected, or has too many factors.
 
-    By Lefschetz's theorem each factor gives one class, except where a set of factors, with the equations that lie wholly
-    inside it, defines a point, a curve or a surface onto which X maps. These are rational, so their Euler numbers give
-    their h11. Each adds what its own subsets have not accounted for.
+    By Lefschetz's theorem each factor gives one class, except where a set of factors, with the equations that lie
+    wholly inside it, defines a point, a curve or a surface onto which X maps. These are rational, so their Euler
+    numbers give their h11. Each adds what its own subsets have not accounted for.
     """
     rows = len(configuration)
     if rows > MAX_FACTORS:

@@ -61,8 +61,11 @@ class IntersectionForm:
         indices, values = self._entries
         shape = (len(self.multiplicities),) * (self.dimension - 2)
         twice = np.zeros(math.prod(shape), np.int64)
-        np.subtract.at(twice, np.ravel_multi_index(tuple(indices[2:]), shape) if shape else 0 * values,
-                       values * self._power_sum(indices[:2]))
+        np.subtract.at(
+            twice,
+            np.ravel_multi_index(tuple(indices[2:]), shape) if shape else 0 * values,
+            values * self._power_sum(indices[:2]),
+        )
         return twice.reshape(shape) // 2
 
     @cached_property

@@ -53,10 +53,7 @@ def _polar(points: Ints) -> tuple[Ints, Any]:
 def anticanonical_characters(rays: Ints) -> Ints:
     """The lattice points m with <m, v> >= -1 for every ray, in lexicographic order."""
     vertices, exact = _polar(rays)
-    if exact:
-        points = _cytools().Polytope(vertices).points()
-    else:
-        points = _box_points(rays, np.abs(vertices).max(0) + 1)
+    points = _cytools().Polytope(vertices).points() if exact else _box_points(rays, np.abs(vertices).max(0) + 1)
     return np.unique(np.asarray(points, dtype=np.int64), axis=0)
 
 
@@ -137,3 +134,30 @@ class ReflexivePolytope:
             if frozenset(map(tuple, triangles.tolist())) not in seen:
                 seen.update(frozenset(map(tuple, np.sort(images[triangles]).tolist())) for images in symmetries)
                 yield triangulation
+
+
+def from_cytools(given: Any) -> tuple[ReflexivePolytope, ToricVariety]:
+    """A CYTools Polytope, taken in the N lattice, or a Triangulation, ToricVariety or CalabiYau with its own fan."""
+    cytools = _cytools()
+    if isinstance(given, cytools.Polytope):
+        polytope = ReflexivePolytope(given.vertices().tolist(), "N")
+        return polytope, polytope.varieties()[0]
+    triangulation = given.triangulation() if hasattr(given, "ambient_variety") or hasattr(given, "fan_cones") else given
+    if not hasattr(triangulation, "simplices") or getattr(given, "_nef_part", None):
+        raise InputError(f"{given!r:.80} is not a polytope, a triangulation or a hypersurface")
+    source = triangulation.polytope()
+    polytope = ReflexivePolytope(source.vertices().tolist(), "N")
+    place = {tuple(ray): index for index, ray in enumerate(polytope.rays.tolist())}
+
+    def indices(labels: Any) -> list[int]:
+        points = [tuple(point) for point in source.points(which=list(labels)).tolist() if any(point)]
+        if not place.keys() >= set(points):
+            raise InputError("the triangulation uses points inside facets; make it without them")
+        return [place[point] for point in points]
+
+    basis = given.divisor_basis() if hasattr(given, "divisor_basis") else source.glsm_basis()
+    if np.ndim(basis) != 1 or 0 in basis:
+        raise InputError("the divisor basis must be made of prime toric divisors")
+    return polytope, ToricVariety.from_fan(
+        polytope.rays.tolist(), list(map(indices, triangulation.simplices())), indices(basis)
+    )

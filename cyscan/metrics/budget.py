@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from cyscan.catalogs.documents import Integer, Model, Real
 
 DEFAULT_STEPS = 3000
+MIN_POINTS = 1000  # on which a fit is checked
 TARGET_STEPS = 50_000  # the most that a target is given by default
 STEPS_PER_SECOND = 400  # nominal: it sizes the network, which must not depend on the machine
 
@@ -15,6 +16,7 @@ class FitOptions(Model):
     """`steps` and `seconds` are budgets. With a target `sigma`, the budget is the most that may be spent."""
 
     model: Literal["phi"] = "phi"
+    device: Annotated[str, Field(pattern=r"^(cpu|cuda(:[0-9]+)?)$")] = "cpu"
     steps: Annotated[Integer, Field(ge=1, le=10**8)] | None = None
     seconds: Annotated[Real, Field(gt=0, le=10**7)] | None = None
     sigma: Annotated[Real, Field(gt=0, lt=1)] | None = None

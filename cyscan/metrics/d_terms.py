@@ -1,6 +1,7 @@
 """Move points along their gauge orbits to the D-term level set Q l = t, where Cox coordinates are regular.
 
-Coordinate i lives in a hyperbolic disc, with the moment l_i = |x_i|^2 / (1 - bend_i |x_i|^2). A bend of zero is the plane.
+Coordinate i lives in a hyperbolic disc, with the moment l_i = |x_i|^2 / (1 - bend_i |x_i|^2). A bend of zero is the
+plane.
 """
 
 import numpy as np
@@ -84,7 +85,9 @@ def _moment(discs: Floats, i: int, log_square: float) -> tuple[float, float]:
 
 
 @kernel
-def _solve(logs: Floats, t: Floats, charges: Floats, discs: Floats, gaps: Floats, cones: Ints, inverses: Floats) -> Floats:
+def _solve(
+    logs: Floats, t: Floats, charges: Floats, discs: Floats, gaps: Floats, cones: Ints, inverses: Floats
+) -> Floats:
     """Newton's method from the nearest fixed point. Q l - t is the gradient of a convex function of the gauge."""
     h, n = charges.shape
     result = np.zeros((len(logs), n))
@@ -121,7 +124,9 @@ def _solve(logs: Floats, t: Floats, charges: Floats, discs: Floats, gaps: Floats
             if not np.isfinite(pull):
                 break
             length, converged = min(1, 30 / np.abs(change).max()), largest < 1e-7
-            while not converged:  # halve the step while it ends far uphill; rounding would spoil that test on a short one
+            while (
+                not converged
+            ):  # halve the step while it ends far uphill; rounding would spoil that test on a short one
                 rise = -pull
                 for i in range(n):
                     moments[i], slopes[i] = _moment(discs, i, logs[p, i] + result[p, i] + length * change[i])

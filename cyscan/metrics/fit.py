@@ -12,7 +12,7 @@ from cyscan.catalogs.load import load_geometry
 from cyscan.errors import FitError, InputError
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.identity import stream
-from cyscan.metrics.budget import FitOptions
+from cyscan.metrics.budget import MIN_POINTS, FitOptions
 from cyscan.metrics.inputs import Inputs
 from cyscan.metrics.metric import BLOCK, Metric
 from cyscan.metrics.network import PhiNetwork
@@ -23,12 +23,12 @@ from cyscan.metrics.quotient import Quotient
 from cyscan.metrics.replay import Replay, Source, in_blocks
 from cyscan.metrics.training import Training
 from cyscan.metrics.tuning import tuned_quotient, tuning_points
+from cyscan.sampling.options import DEFAULT_POINTS
 from cyscan.sampling.points import Points
-from cyscan.sampling.sample import DEFAULT_POINTS, batches, sample
+from cyscan.sampling.sample import batches, sample
 from cyscan.timing import Stopwatch, one_thread
 
 ATTEMPTS = 3
-MIN_POINTS = 1000
 VOLUME_DEVIATIONS = 5
 PROBE, PROBES = 16 * BLOCK, 6
 PROBE_SHARE = 0.04  # of a budget in seconds
@@ -41,18 +41,17 @@ def fit_metric(
     *,
     points: Points | int = DEFAULT_POINTS,
     seed: int = 0,
-    device: str | None = None,
     watch: Callable[[float], None] = lambda done: None,
     **options: Any,
 ) -> PhiMetric:
     """The Ricci-flat metric in a class. Its `report` holds sigma and the checks, measured on `points`.
 
     Training draws points of its own, and never sees those. The options are `steps` or `seconds` of CPU time, a target
-    `sigma`, and the network's `width`, `depth`, `batch` and `learning_rate`. `device` is a GPU by default, if there is
-    one. `watch` is told the progress, from 0 to 1. Raises `FitError` if no attempt passes the checks.
+    `sigma`, and the network's `width`, `depth`, `batch` and `learning_rate`. `device` is cpu or cuda.
+    `watch` is told the progress, from 0 to 1. Raises `FitError` if no attempt passes the checks.
     """
     manifold, settings = load_geometry(geometry, seed), validate(FitOptions, options)
-    t, place = manifold.kahler_class(kahler_moduli), _device(device)
+    t, place = manifold.kahler_class(kahler_moduli), _device(settings.device)
     with one_thread():
         points = points if isinstance(points, Points) else sample(manifold, points, seed)
         if len(points) < MIN_POINTS:
@@ -77,12 +76,10 @@ def fit_metric(
     raise FitError(f"no metric in {ATTEMPTS} attempts; in the last, {fault if quality else 'the fit diverged'}")
 
 
-def _device(name: str | None) -> torch.device:
-    try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.zeros(1, dtype=torch.float64, device=device).cpu()
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        raise InputError(f"cannot use the device {name!r}: {str(error).splitlines()[0][:200]}") from None
+def _device(name: str) -> torch.device:
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"cannot use the device {name}: PyTorch finds {torch.cuda.device_count()} GPUs")
     return device
 
 

@@ -23,7 +23,8 @@ def packed(a: Any, b: Any) -> Any:
 def unitary_frame(charges: Floats, gradients: Ints, x: Any, stretch: Any, values: Any, mirrors: Any, frame: Any) -> Any:
     """Fill `frame` (n, coordinates) by Householder's method, and return log(det g / |Omega|^2) up to a constant.
 
-    That is the log of the Gram determinant of the normals over that of the gauge directions, plus that of the discs' metric.
+    That is the log of the Gram determinant of the normals over that of the gauge directions, plus that of the discs'
+    metric.
     """
     gauge, coordinates = charges.shape
     zero = values[0]

@@ -12,9 +12,9 @@ import torch
 
 from cyscan.arrays import Complexes, Floats, Ints
 from cyscan.kernels import SINGLES, WIDE_REGISTERS, filled, kernel, lanes, part, sqrt, total
-from cyscan.metrics.loss import BARRIER, CLIP
 
 CHUNK = 16  # points at a time
+BARRIER, CLIP = 7.0, 2.5  # of the loss; they are compiled in
 
 
 @part
@@ -151,7 +151,12 @@ def _backward(axes: tuple[int, ...], weights: Any, x_: Floats, tape: Any, cotang
                 if layer == layers - 1:
                     output[j] += a[layer, top, p, j]
     for layer in range(layers - 1, 0, -1):
-        _product(_rows(a_[layer - 1], 0, top + 1).T, _rows(down_[layer], 0, top + 1), hidden_gradient[layer - 1, :width], True)
+        _product(
+            _rows(a_[layer - 1], 0, top + 1).T,
+            _rows(down_[layer], 0, top + 1),
+            hidden_gradient[layer - 1, :width],
+            True,
+        )
         _product(_rows(down_[layer], 0, top), hidden_transposed[layer - 1], _rows(up_, 0, top), False)
         bias = _lanes(hidden_gradient[layer - 1])[width]
         for p in range(CHUNK):
@@ -224,7 +229,9 @@ def _point_loss(
 
 def scratch(n: int, features: int, width: int, depth: int) -> Floats:
     """Enough memory for `loss_gradient`, aligned as PyTorch aligns it."""
-    per_point = (2 + 2 * n) * ((3 * depth + 1) * width + features) + 4 * depth * width + (n * n + 1) * (features + SINGLES)
+    per_point = (
+        (2 + 2 * n) * ((3 * depth + 1) * width + features) + 4 * depth * width + (n * n + 1) * (features + SINGLES)
+    )
     return torch.zeros(CHUNK * per_point + width * (features + depth * width)).numpy()
 
 
@@ -286,7 +293,9 @@ def loss_gradient(
         for p in range(CHUNK):
             point = batch[start + p]
             ratio = np.exp(log_eta[point] + n * last[-1])
-            by_ratio, residuals[start + p], shortfalls[start + p] = _point_loss(axes, hessian[p], ratio, weight[point], scale, floor, work, cotangent[p])
+            by_ratio, residuals[start + p], shortfalls[start + p] = _point_loss(
+                axes, hessian[p], ratio, weight[point], scale, floor, work, cotangent[p]
+            )
             gradients[2][-1] += n * by_ratio
         _backward(axes, weights, x, tape, cotangent, gradients)
     return residuals, shortfalls

@@ -49,7 +49,7 @@ class Inputs:
         return cls(functions, characters, floors, ridges, np.stack([jets[:, 0].mean(0), scales]))
 
     @classmethod
-    def restored(cls, quotient: Quotient, arrays: dict[str, Any]) -> Self:
+    def restored(cls, quotient: Quotient, arrays: Any) -> Self:
         functions, _ = _derivative_functions(quotient)
         _add_characters(functions, arrays["characters"])
         return cls(functions, arrays["characters"], arrays["floors"], arrays["ridges"], arrays["affine"])

@@ -251,7 +251,9 @@ def _determinants(program: Program, s: Any, curvature: Any, mass: Any, jets: Any
                     value -= conjugate(products[k, j]) * work[solved + k, i]
                 work[solved + j, i] = value * products[j, j].real
                 if jacobian[j, i] >= 0:
-                    _weigh(degrees, jacobian[j, i], (s[jacobian[j, i], 0] * conjugate(work[solved + j, i])).real, mass, f)
+                    _weigh(
+                        degrees, jacobian[j, i], (s[jacobian[j, i], 0] * conjugate(work[solved + j, i])).real, mass, f
+                    )
             for a in range(n):
                 for k in range(equations):
                     products[(1 + a) * equations + j, k] = _overlap(work, (1 + a) * equations + j, k)

@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor
 
-BARRIER = 7.0
-CLIP = 2.5
+from cyscan.metrics.fused import BARRIER, CLIP
 
 
-def monge_ampere(hessian: Tensor, log_eta: Tensor, weight: Tensor, scale: float, floor: float) -> tuple[Tensor, Tensor, Tensor]:
+def monge_ampere(
+    hessian: Tensor, log_eta: Tensor, weight: Tensor, scale: float, floor: float
+) -> tuple[Tensor, Tensor, Tensor]:
     """For the metric 1 + hessian in a unitary frame: a sum with the loss's gradient, the residuals, the shortfalls.
 
     The residual eta - 1 enters through a pseudo-Huber function, quadratic below `scale`. Its pull on each Hessian is

@@ -32,7 +32,9 @@ class PhiObjective:
         return self._gradients
 
     def fused(self, batch: Ints, scale: float, floor: float) -> tuple[Floats, Floats]:
-        parameters, gradients = (tuple(tensor.numpy() for tensor in group) for group in (self.parameters, self._gradients))
+        parameters, gradients = (
+            tuple(tensor.numpy() for tensor in group) for group in (self.parameters, self._gradients)
+        )
         data = self.replay.jets, self.replay.log_eta, self.replay.weight
         return fused.loss_gradient((0,) * self._n, parameters, data, batch, scale, floor, gradients, self._memory)
 
@@ -40,6 +42,8 @@ class PhiObjective:
         arrays, last = (self.replay.jets, self.replay.log_eta, self.replay.weight), self.network.last
         jets, log_eta, weight = (torch.from_numpy(array[batch]).to(last.device) for array in arrays)
         with torch.enable_grad():
-            loss, residuals, shortfalls = monge_ampere(self.network(jets), log_eta + self._n * last[-1], weight, scale, floor)
+            loss, residuals, shortfalls = monge_ampere(
+                self.network(jets), log_eta + self._n * last[-1], weight, scale, floor
+            )
             self._gradients = list(torch.autograd.grad(loss, list(self.network.parameters())))
         return residuals.numpy(force=True), shortfalls.numpy(force=True)

@@ -31,10 +31,16 @@ class PhiMetric(Metric):
     def arrays(self) -> dict[str, Any]:
         """All that is needed to build it again, given the manifold and the class."""
         weights = {name: value.numpy(force=True) for name, value in self.network.state_dict().items()}
-        return {"shift": self.quotient.shift, "bend": self.quotient.bend, "curve": self.curve, **self.inputs.arrays(), **weights}
+        return {
+            "shift": self.quotient.shift,
+            "bend": self.quotient.bend,
+            "curve": self.curve,
+            **self.inputs.arrays(),
+            **weights,
+        }
 
     @classmethod
-    def restored(cls, quotient: Quotient, arrays: dict[str, Any]) -> "PhiMetric":
+    def restored(cls, quotient: Quotient, arrays: Any) -> "PhiMetric":
         network = PhiNetwork(*arrays["first"].shape, len(arrays["hidden"]) + 1)
         network.load_state_dict({name: torch.tensor(arrays[name]) for name in network.state_dict()})
         metric = cls(Inputs.restored(quotient.changed(arrays["shift"], arrays["bend"]), arrays), network)

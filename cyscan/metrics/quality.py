@@ -1,12 +1,15 @@
 """How close a metric is to Ricci-flat, and whether it is a metric in its class at all."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from cyscan.errors import InputError
 from cyscan.metrics.metric import BLOCK, Metric
+from cyscan.metrics.tuning import tuned_quotient
 from cyscan.sampling.points import Estimate, Points
+from cyscan.timing import one_thread
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Quality:
 
 def measure(metric: Metric, points: Points) -> Quality:
     """sigma = <|1 - eta / <eta>|>, the Monte Carlo volume over the exact one, and the least eigenvalue at the points."""
-    if points.manifold.complex_key != metric.manifold.complex_key:
+    if not points.manifold.has_equations_of(metric.manifold):
         raise InputError(f"the points are on {points.manifold}, and the metric on another manifold")
     eta, least = np.empty(len(points)), np.inf
     for start in range(0, len(points), BLOCK):
@@ -38,3 +41,11 @@ def measure(metric: Metric, points: Points) -> Quality:
     drift = points.mean(np.sign(residual) * (1 + residual)).value
     sigma = points.mean(np.abs(residual) - drift * residual)
     return Quality(sigma, points.integral(eta / np.pi**metric.manifold.dimension), least)
+
+
+def reference_volume(points: Points, kahler_moduli: Any = None) -> Estimate:
+    """The volume ratio of the tuned reference metric: a check of the points' weights that needs no fit."""
+    with one_thread():
+        return measure(
+            Metric(tuned_quotient(points.manifold, points.manifold.kahler_class(kahler_moduli))), points
+        ).volume_ratio

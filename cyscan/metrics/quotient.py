@@ -2,7 +2,8 @@
 
 It exists for every class in the ambient Kahler cone. The plain one is the quotient of flat space, which on projective
 spaces gives the Fubini-Study metric. Where there are many rays, that puts most of its volume where Omega has none.
-Bending each coordinate's plane into a hyperbolic disc, of metric |dx|^2 / (1 - bend |x|^2)^2, keeps the class and mends this.
+Bending each coordinate's plane into a hyperbolic disc, of metric |dx|^2 / (1 - bend |x|^2)^2, keeps the class and mends
+this.
 """
 
 import copy
@@ -35,7 +36,8 @@ class Chart:
 class Quotient:
     """The quotient metric of the class t with the given bends, pulled back by the torus element exp(shift).
 
-    Its charts are for the class t / `size`, which has unit volume, so that nothing downstream depends on the scale of t.
+    Its charts are for the class t / `size`, which has unit volume, so that nothing downstream depends on the scale of
+    t.
     """
 
     def __init__(self, manifold: CalabiYau, t: Floats) -> None:
@@ -144,11 +146,15 @@ class Functions:
         (table, program), n = self.compiled, self.quotient.manifold.dimension
         x, log_scales = self.quotient.on_level_set(z)
         frames = np.empty((len(z) * frame, n, z.shape[1]), complex)
-        chart = Chart(x, log_scales, np.empty(len(z)), frames, np.empty((len(z) * curvature, len(program.charges), n * n)))
+        chart = Chart(
+            x, log_scales, np.empty(len(z)), frames, np.empty((len(z) * curvature, len(program.charges), n * n))
+        )
         single, double = (out if out is not None and out.dtype == kind else np.empty((0, 0, 0), kind) for kind in "fd")
         affine = np.outer([0.0, 1.0], np.ones(len(self))) if affine is None else affine
         program = program._replace(**constants)
-        jets.run(table, program, np.ascontiguousarray(x), affine, chart.log_eta, frames, chart.curvature, single, double)
+        jets.run(
+            table, program, np.ascontiguousarray(x), affine, chart.log_eta, frames, chart.curvature, single, double
+        )
         chart.log_eta[...] += self.quotient.log_eta_offset
         return chart
 

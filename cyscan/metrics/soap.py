@@ -35,7 +35,9 @@ class _Block:
         self.weights = parameter.detach().view(-1, *shape[-2:])
         self.decay = DECAY if parameter.ndim > 1 else 0.0
         self.mean, self.square = torch.zeros_like(self.weights), torch.zeros_like(self.weights)  # in the eigenbases
-        self.left_covariance, self.right_covariance = (self.weights.new_zeros(len(self.weights), k, k) for k in shape[-2:])
+        self.left_covariance, self.right_covariance = (
+            self.weights.new_zeros(len(self.weights), k, k) for k in shape[-2:]
+        )
         self.left, self.right = (torch.zeros_like(c) for c in (self.left_covariance, self.right_covariance))
 
     def observe(self, gradient: Tensor) -> None:
@@ -44,7 +46,9 @@ class _Block:
 
     def refresh(self) -> None:
         mean = self.left @ self.mean @ self.right.mT
-        self.left, self.right = (torch.linalg.eigh(c.double())[1].float() for c in (self.left_covariance, self.right_covariance))
+        self.left, self.right = (
+            torch.linalg.eigh(c.double())[1].float() for c in (self.left_covariance, self.right_covariance)
+        )
         self.mean = self.left.mT @ mean @ self.right
 
     def update(self, gradient: Tensor, rate: float) -> None:

@@ -31,7 +31,9 @@ class Training:
         self.optimiser = Soap(self.objective.parameters)
 
     @torch.no_grad()
-    def run(self, rate: float, spent: Callable[[], float], start: float, stop: float, watch: Callable[[float], None]) -> bool:
+    def run(
+        self, rate: float, spent: Callable[[], float], start: float, stop: float, watch: Callable[[float], None]
+    ) -> bool:
         """Let the rate fall to zero while the share of the budget that is `spent` rises from `start` to `stop`.
 
         Returns False if the fit diverged. `watch` is told that share now and then.

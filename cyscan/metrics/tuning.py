@@ -22,7 +22,8 @@ def tuning_points(manifold: CalabiYau) -> Points:
 
 
 def tuned_quotient(manifold: CalabiYau, t: Floats) -> Quotient:
-    """Maximise the mean of log eta in the measure |Omega|^2. The volume is fixed, so that makes eta most nearly constant.
+    """Maximise the mean of log eta in the measure |Omega|^2. The volume is fixed, so that makes eta most nearly
+    constant.
 
     Each parameter changes the Kahler potential by a function of one r = |x_i|^2, and log eta by its Laplacian. For a
     shift the function is twice the moment l. For a bend its derivative by r is r (1 + bend l)^2.

@@ -1,6 +1,6 @@
 """A weighted sample, and integrals over it with their errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ class Points:
     weight: Floats
     draw: Ints  # ascending
     draws: int  # how many were made, counting those that kept no point
+    report: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.z)

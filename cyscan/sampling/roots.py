@@ -56,7 +56,9 @@ def slice_roots(characters: Ints, coefficients: Complexes, axis: int, z: Complex
                     slope = slope * r[j] + sums[a, power]
                 slope_lanes[a, j, block] = square(slope / shift)
             for p in range(DOUBLES):
-                roots[j, block * DOUBLES + p] = complex(r_[j, 0, p], r_[j, 1, p]) if steps_[j, p] <= TOLERANCE else np.nan
+                roots[j, block * DOUBLES + p] = (
+                    complex(r_[j, 0, p], r_[j, 1, p]) if steps_[j, p] <= TOLERANCE else np.nan
+                )
     return roots, slopes.reshape(variables, degree, slices)
 
 

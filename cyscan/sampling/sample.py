@@ -11,11 +11,10 @@ from cyscan.catalogs.load import load_geometry
 from cyscan.errors import InputError, OutOfScope
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.identity import stream
+from cyscan.sampling.options import MAX_POINTS, SampleOptions
 from cyscan.sampling.points import Points
 from cyscan.sampling.torus import TorusSampler
-
-DEFAULT_POINTS = 50_000
-MAX_POINTS = 20_000_000
+from cyscan.timing import Stopwatch, one_thread
 
 _latest: dict[str, TorusSampler] = {}
 
@@ -40,7 +39,11 @@ def sample(geometry: CalabiYau | Any, count: int, seed: int = 0, *, purpose: str
     if not 1 <= count <= MAX_POINTS or count != int(count):
         raise InputError(f"the number of points must be a whole number from 1 to {MAX_POINTS:,}, not {count}")
     count = int(count)
-    z, weight, draw = np.empty((count, manifold.ambient.coordinates), complex), np.empty(count), np.empty(count, np.int64)
+    z, weight, draw = (
+        np.empty((count, manifold.ambient.coordinates), complex),
+        np.empty(count),
+        np.empty(count, np.int64),
+    )
     filled = draws = 0
     for new_z, new_weight, new_draw, made in batches(manifold, seed, purpose):
         new = slice(filled, min(count, filled + len(new_z)))
@@ -50,3 +53,15 @@ def sample(geometry: CalabiYau | Any, count: int, seed: int = 0, *, purpose: str
             break
     draws = int(draw[-1]) + 1
     return Points(manifold, z, weight / draws, draw, draws)
+
+
+def reported_sample(manifold: CalabiYau, options: SampleOptions, seed: int) -> Points:
+    """A sample whose `report` holds its columns."""
+    manifold.polynomials  # noqa: B018  (listing the monomials can import CYTools)
+    with one_thread():
+        clock = Stopwatch()
+        points = sample(manifold, options.points, seed)
+        seconds = clock.seconds
+        sizes = {"points": len(points), "effective_points": points.effective_points}
+        points.report.update(sizes, max_residual=points.max_residual, sample_cpu_seconds=seconds)
+    return points

@@ -1,8 +1,8 @@
 """Sampling a hypersurface on the ambient torus, where it is a Laurent polynomial f(z) and Omega = Res dlog z / f.
 
-A draw takes each variable in turn: it picks the others from a Student density in log |z|, with uniform phases, and solves
-for that one. A point's weight is |Omega|^2 over the sum of the densities of all the ways to reach it (the balance
-heuristic), which stays bounded where any one projection is ramified.
+A draw takes each variable in turn: it picks the others from a Student density in log |z|, with uniform phases, and
+solves for that one. A point's weight is |Omega|^2 over the sum of the densities of all the ways to reach it (the
+balance heuristic), which stays bounded where any one projection is ramified.
 """
 
 import itertools
@@ -42,7 +42,9 @@ class TorusSampler:
         basis = _narrow_basis(characters)
         characters = characters @ basis
         lift = np.linalg.pinv(manifold.ambient.rays.T) @ basis
-        level_terms = np.linalg.lstsq(np.c_[characters, np.ones(len(characters))], -np.log(np.abs(polynomial.coefficients)))
+        level_terms = np.linalg.lstsq(
+            np.c_[characters, np.ones(len(characters))], -np.log(np.abs(polynomial.coefficients))
+        )
         spread = np.linalg.inv(np.cov(characters.T))
         sampler = cls(characters, polynomial.coefficients, lift, level_terms[0][:-1], spread)
         rng, settled = stream("pilot", manifold.complex_key), 0
@@ -64,7 +66,8 @@ class TorusSampler:
         """Cox coordinates, weights and draw numbers of the points kept from one batch, and its number of draws.
 
         Light points are thinned at random and the survivors made heavier, since a point costs far more to use than to
-        draw. The lightest are spared more often than their weight asks: a metric can have volume where Omega has little.
+        draw. The lightest are spared more often than their weight asks: a metric can have volume where Omega has
+        little.
         """
         logs, z, weight = self._roots(rng, DRAWS)
         ratio = weight / self.level
@@ -79,12 +82,14 @@ class TorusSampler:
         coefficients = np.exp(np.log(self.coefficients) + self.characters @ self.centre)
         precision = np.linalg.inv(self.spread)
         # The Student density of the variables other than k, times the uniform density of their phases.
-        heights = np.sqrt(np.linalg.det(precision) / np.diag(precision)) / (2 * np.pi * math.sqrt(nu * np.pi)) ** (variables - 1)
+        heights = np.sqrt(np.linalg.det(precision) / np.diag(precision)) / (2 * np.pi * math.sqrt(nu * np.pi)) ** (
+            variables - 1
+        )
         heights *= math.gamma((nu + variables - 1) / 2) / math.gamma(nu / 2)
         ends = np.r_[0, np.cumsum(np.ptp(self.characters, axis=0))]
         logs, weight = np.empty((draws, ends[-1], variables)), np.empty((draws, ends[-1]))
         z = np.empty(logs.shape, complex)
-        for axis, (first, last) in enumerate(itertools.pairwise(ends)):
+        for axis, first in enumerate(ends[:-1]):
             given = np.linalg.cholesky(self.spread) @ rng.normal(size=(variables, draws))
             given *= np.sqrt(nu / rng.chisquare(nu, draws))
             with np.errstate(over="ignore", invalid="ignore"):

@@ -1,0 +1,3 @@
+from cyscan.cli import main
+
+main()

@@ -1,0 +1,145 @@
+"""Lists of reflexive polytopes: PALP text, weight systems, Parquet shards and CYTools' JSON."""
+
+import itertools
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+from cyscan.catalogs.palp import hodge_of, palp_vertices, parse_palp
+from cyscan.catalogs.sources import reading, text_of
+from cyscan.catalogs.weights import polytope_of_weights, weights_of
+from cyscan.errors import InputError
+from cyscan.geometry.calabi_yau import CalabiYau
+from cyscan.geometry.polytopes import ReflexivePolytope, Triangulations
+
+SHIPPED_H11 = range(1, 6)
+HEAD_LINES = 1000
+
+Wanted = Collection[int] | None
+
+
+@dataclass(frozen=True)
+class PolytopeRecord:
+    """One entry of a list, unparsed, so that a bad one costs only itself. The Hodge numbers are the list's own."""
+
+    place: str
+    kind: str
+    content: Any
+    h11: int | None = None
+    h21: int | None = None
+
+    def polytope(self) -> ReflexivePolytope:
+        if self.kind == "palp":
+            return ReflexivePolytope(palp_vertices(*self.content), "M")
+        if self.kind == "weights":
+            return polytope_of_weights(weights_of(self.content))
+        if self.kind == "parquet":
+            return ReflexivePolytope(_matrix(self.content, "vertices"), "M")
+        return ReflexivePolytope(_matrix(self.content.get("vertices"), "vertices"), "N")
+
+    def manifolds(self, triangulations: Triangulations = "first") -> list[CalabiYau]:
+        found = CalabiYau.from_polytope(self.polytope(), triangulations)
+        computed = found[0].h11, found[0].h21
+        if found[0].dimension == 3 and any(a not in (None, b) for a, b in zip((self.h11, self.h21), computed)):
+            hint = "; are the vertices in the other lattice?" * ((self.h21, self.h11) == computed)
+            raise InputError(
+                f"the list has the Hodge numbers {self.h11, self.h21}, but the vertices give {computed}{hint}"
+            )
+        return found
+
+
+def _matrix(value: Any, what: str) -> list[list[int]]:
+    try:
+        rows = json.loads(value.replace("(", "[").replace(")", "]")) if isinstance(value, str) else value
+        if rows and all(type(entry) is int for row in rows for entry in row):
+            return rows
+    except (ValueError, TypeError, RecursionError):
+        pass
+    raise InputError(f"the {what} must be rows of whole numbers, not {value!r:.60}")
+
+
+def shipped_polytopes(h11: int) -> Iterator[PolytopeRecord]:
+    return read_polytopes(str(files("cyscan.catalogs") / "data" / f"h11_{h11}.txt.gz"))
+
+
+def read_polytopes(location: str, h11: Wanted = None, h21: Wanted = None) -> Iterator[PolytopeRecord]:
+    """Stream a file or URL. Records whose listed Hodge numbers are not wanted are left out.
+
+    Parquet files are told by their names, and may be given as a pattern or a folder; the others by their first lines.
+    """
+    import fsspec
+
+    with reading(location):
+        system, path = fsspec.url_to_fs(location)
+        folder = "http" not in system.protocol and system.isdir(path)
+    if folder or location.lower().endswith(".parquet"):
+        yield from _parquet_records(location, system, f"{path}/*.parquet" if folder else path, h11, h21)
+        return
+    with text_of(location) as lines:
+        for record in _text_records(lines):
+            if all(
+                not wanted or given is None or given in wanted
+                for given, wanted in ((record.h11, h11), (record.h21, h21))
+            ):
+                yield record
+
+
+def _text_records(lines: Iterable[str]) -> Iterator[PolytopeRecord]:
+    head = list(itertools.islice(lines := iter(lines), HEAD_LINES))
+    lines = itertools.chain(head, lines)
+    numeric = [line for line in head if re.match(r"\s*-?[0-9]+[\s,]+-?[0-9]", line)]
+    if re.match(r"\s*\[\s*\{", "".join(head[:50])):
+        yield from _json_records(json.loads("".join(lines)))
+    elif not numeric:
+        raise InputError("it holds no polytope: expected a header such as '4 5', or a line of weights")
+    elif sum(_is_weight_system(line) for line in numeric) > len(numeric) / 2:
+        for number, line in enumerate(map(str.strip, lines), start=1):
+            if re.match(r"[-+0-9]", line):
+                yield PolytopeRecord(f"line {number}", "weights", line, *hodge_of(line))
+    else:
+        for number, header, rows in parse_palp(lines):
+            yield PolytopeRecord(f"line {number}", "palp", (header, rows), *hodge_of(header))
+
+
+def _is_weight_system(line: str) -> bool:
+    return re.match(r"\s*[1-9][0-9]*([\s,]+[1-9][0-9]*){4,}\s*($|[A-Za-z#=])", line) is not None
+
+
+def _json_records(entries: list[Any]) -> Iterator[PolytopeRecord]:
+    for number, entry in enumerate(entries, start=1):
+        entry = entry if isinstance(entry, dict) else {}
+        h11 = int(entry["h11"]) if re.fullmatch("[0-9]{1,9}", str(entry.get("h11"))) else None
+        yield PolytopeRecord(f"entry {number}", "cytools", {"vertices": entry.get("vertices")}, h11)
+
+
+def _parquet_records(location: str, system: Any, pattern: str, h11: Wanted, h21: Wanted) -> Iterator[PolytopeRecord]:
+    """The Hodge numbers of a row group are read first, and its vertices only if some row is wanted."""
+    import numpy as np
+    import pyarrow.parquet as pq
+
+    with reading(location):
+        paths = [pattern] if system.isfile(pattern) else sorted(system.glob(pattern))
+        if not paths:
+            raise FileNotFoundError
+        for path in paths:
+            with system.open(path, "rb") as stream, pq.ParquetFile(stream) as file:
+                if missing := {"vertices", "h11", "h12"} - set(file.schema_arrow.names):
+                    raise InputError(f"{path} has no column {min(missing)}")
+                name, first = f"{path.rpartition('/')[2]} " * (path != pattern), 1
+                for group in range(file.num_row_groups):
+                    hodge = file.read_row_group(group, ["h11", "h12"])
+                    keep = np.ones(len(hodge), bool)
+                    for column, wanted in zip(hodge.columns, (h11, h21)):
+                        keep &= np.isin(column.to_numpy(), list(wanted)) if wanted else True
+                    start = 0
+                    for batch in file.iter_batches(4096, [group], ["vertices", "h11", "h12"]) if keep.any() else ():
+                        places = np.flatnonzero(keep[start : start + len(batch)])
+                        for place, row in zip(places + first + start, batch.take(places).to_pylist()):
+                            yield PolytopeRecord(
+                                f"{name}row {place}", "parquet", row["vertices"], row["h11"], row["h12"]
+                            )
+                        start += len(batch)
+                    first += len(hodge)

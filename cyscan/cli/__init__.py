@@ -1,0 +1,30 @@
+"""The `cyscan` command. Each command parses, calls the library and prints, and imports only what it needs."""
+
+import os
+import sys
+
+import typer
+
+from cyscan.cli import catalogs, describe, metric, sample, studies
+from cyscan.errors import CyscanError, InputError
+
+app = typer.Typer(
+    help="Scan Calabi-Yau manifolds and their moduli into a table of topology and Ricci-flat metrics.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (studies.run, studies.query, studies.runs, studies.ui, describe.describe, sample.sample, metric.metric):
+    app.command()(command)
+app.add_typer(catalogs.app, name="data")
+
+
+def main() -> None:
+    """Exit with status 2 on bad input and 1 on any other error, each with one line on standard error."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # idle threads of BLAS would spin, and count as CPU time
+    try:
+        app(prog_name="cyscan")
+    except (CyscanError, OSError) as error:
+        print("error:", " ".join(str(error).split()), file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

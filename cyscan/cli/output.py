@@ -1,0 +1,67 @@
+"""Values and tables for a terminal."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from cyscan.plain import json_text
+
+MAX_CELL = 90
+
+
+def show(values: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json_text(values))
+        return
+    cells = {
+        name: cell(values, name) for name, value in values.items() if value is not None and not _is_error(values, name)
+    }
+    for name, text in cells.items():
+        print(f"{name:{max(map(len, cells))}}  {text}")
+
+
+def show_table(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> None:
+    names = [name for name in columns if not _is_error(columns, name)]
+    lines = [
+        names,
+        *([_cut(cell(row, name)) if name != "reason" else cell(row, name) for name in names] for row in rows),
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    for line in lines:
+        print("  ".join(text.ljust(width) for text, width in zip(line, widths)).rstrip())
+
+
+def cell(row: Mapping[str, Any], name: str) -> str:
+    """A value, with its error if the row has one.
+
+    >>> cell({"sigma": 0.028123, "sigma_err": 0.00034}, "sigma")
+    '0.02812 ± 0.00034'
+    """
+    value, error = row[name], row.get(f"{name}_err")
+    if isinstance(value, float) and isinstance(error, float) and 0 < error < math.inf:
+        digits = max(0, 1 - math.floor(math.log10(error)))
+        return f"{value:.{digits}f} ± {error:.{digits}f}"
+    return _text(value)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_text, value))}]"
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return (
+        ""
+        if value is None
+        else str(value).lower()
+        if isinstance(value, bool)
+        else re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value))
+    )
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= MAX_CELL else text[: MAX_CELL - 1] + "…"
+
+
+def _is_error(names: Iterable[str], name: str) -> bool:
+    return name.endswith("_err") and name.removesuffix("_err") in names

@@ -1,0 +1,143 @@
+"""Commands that make and read studies."""
+
+import sys
+from contextlib import nullcontext, redirect_stdout
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from cyscan.cli.options import Folder, Json, counted
+from cyscan.cli.output import show, show_table
+from cyscan.errors import InputError
+from cyscan.plain import json_text
+
+PREVIEW_ROWS = 40
+HEADLINE = "source triangulation depth parameter_re status h11 h21 kahler_moduli volume sigma sigma_err volume_ratio volume_ratio_err"
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    parquet = "parquet"
+
+
+def run(
+    job: Annotated[Path, typer.Argument(help="A job file.")],
+    out: Annotated[Path | None, typer.Option(help="The folder of the study. The same command resumes it.")] = None,
+    workers: Annotated[int | None, counted("How many actors; one per core by default.")] = None,
+    address: Annotated[str | None, typer.Option(help="A running Ray cluster, such as auto or host:6379.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the job and count its rows.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Run or resume a job."""
+    from cyscan.analysis.query import Query
+    from cyscan.scan.driver import run_plan
+    from cyscan.scan.plan import Plan
+
+    if out is None and not dry_run:
+        raise InputError("give --out, the folder for the study")
+    plan = Plan.of(job)
+    if dry_run or out is None:
+        sizes = {name: getattr(plan.extent, name) for name in ("geometries", "rows", "shards")}
+        show({**sizes, "ok": 0, "skipped": 0, "failed": 0, "stages": list(plan.options)} if as_json else sizes, as_json)
+        return
+    try:
+        store = run_plan(plan, out, workers, address)
+    except KeyboardInterrupt:
+        print("stopped; the same command resumes the scan", file=sys.stderr)
+        raise typer.Exit(1) from None
+    counts = store.counts()
+    if as_json:
+        print(json_text({**counts, "out": str(out)}))
+        return
+    _print_rows(Query(store, columns=_headline(store, "main"), limit=PREVIEW_ROWS))
+    more = f"; the first {PREVIEW_ROWS} are above, and `cyscan query` has the rest" * (counts["rows"] > PREVIEW_ROWS)
+    print("{rows} rows: {ok} ok, {skipped} skipped, {failed} failed".format(**counts) + f", in {out}{more}")
+
+
+def _headline(store: Any, table: str) -> list[str] | None:
+    """The columns that fit a terminal: the main ones, and those of the stages beyond the basic three."""
+    from cyscan.scan.stages import find_stage
+
+    if table != "main":
+        return None
+    names = store.schema().names
+    basic = {name for stage in ("topology", "sample", "metric") for name in find_stage(stage, Path()).columns}
+    extra = [name for name in names[names.index("volume") + 1 : -1] if name not in basic]
+    return [*(name for name in HEADLINE.split() if name in names), *extra, "reason"]
+
+
+def _print_rows(query: Any) -> None:
+    from cyscan.analysis.export import rows_of
+
+    show_table(rows_of(query.batches()), query.columns)
+
+
+def query(
+    folder: Folder,
+    table: Annotated[str, typer.Option(help="Which table.")] = "main",
+    where: Annotated[str | None, typer.Option(help="A condition, such as 'h11 == 3 and sigma < 0.05'.")] = None,
+    columns: Annotated[str | None, typer.Option(help="Names, with commas between them.")] = None,
+    sort: Annotated[str | None, typer.Option(help="Columns or expressions; -volume sorts downwards.")] = None,
+    limit: Annotated[int | None, counted("At most this many rows.")] = None,
+    form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.table,
+    out: Annotated[Path | None, typer.Option(help="A new file to write to, instead of standard output.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Read a study, even while it runs."""
+    from cyscan.analysis import export
+    from cyscan.analysis.query import Query
+    from cyscan.store.study import StudyStore
+
+    store, form = StudyStore(folder), Format.json if as_json else form
+    names = _split(columns) or (_headline(store, table) if form == Format.table else None)
+    asked = Query(store, table, where, names, _split(sort), limit)
+    if out and (out.exists() or not out.absolute().parent.is_dir()):
+        raise InputError(f"{out} already exists" if out.exists() else f"there is no folder {out.parent}")
+    if form == Format.parquet and not out and sys.stdout.isatty():
+        raise InputError("Parquet is binary: give --out, or redirect the output")
+    if (done := len(store.finished_shards())) < store.header["shards"]:
+        print(f"warning: the scan is not finished: {done} of {store.header['shards']} shards", file=sys.stderr)
+    with out.open("w", encoding="utf-8") if out else nullcontext(sys.stdout) as stream, redirect_stdout(stream):
+        if form == Format.table:
+            _print_rows(asked)
+        elif form == Format.json:
+            export.write_json(asked.batches(), stream)
+        elif form == Format.csv:
+            export.write_csv(asked.batches(), asked.schema, stream)
+        else:
+            export.write_parquet(asked.batches(), asked.schema, stream.buffer)
+
+
+def _split(names: str | None) -> list[str]:
+    return [name.strip() for name in (names or "").split(",") if name.strip()]
+
+
+def runs(
+    folder: Folder,
+    condition: Annotated[
+        str, typer.Option("--filter", help="In MLflow's syntax, such as 'metrics.sigma < 0.05'.")
+    ] = "",
+    as_json: Json = False,
+) -> None:
+    """The study's MLflow runs: one for the scan, and one for each metric."""
+    from cyscan.scan.tracking import find_runs
+    from cyscan.store.study import StudyStore
+
+    found = find_runs(StudyStore(folder), condition)
+    if as_json:
+        print(json_text(found))
+    else:
+        rows = ({"sigma": None, **run["metrics"], **run} for run in found)
+        show_table(rows, ["run_id", "name", "status", "sigma", "row"])
+
+
+def ui(folder: Folder, port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000) -> None:
+    """Serve MLflow's web page for a study, to this machine only."""
+    from cyscan.scan.tracking import serve
+    from cyscan.store.study import StudyStore
+
+    serve(StudyStore(folder), port)

@@ -1,0 +1,82 @@
+"""Reach Ray: the user's cluster, or a private one that stays on loopback and reports to nobody."""
+
+import logging
+import os
+import secrets
+import site
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from cyscan.errors import CyscanError
+
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled://",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+}
+LOCAL = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps the node's address and listeners on loopback
+    "RAY_AUTH_MODE": "token",
+    "GLOO_SOCKET_IFNAME": "lo",
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+}
+OBJECT_STORE_BYTES = 200 * 2**20  # results go through the study, not through Ray
+
+_token = secrets.token_hex(32)  # Ray reads it once per process
+
+
+def local_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def ray_session(address: str | None, cores: int) -> Iterator[dict[str, str]]:
+    """Ray, connected. A connection that the caller already has is used as it is, and left open.
+
+    Gives the environment variables that a worker should set.
+    """
+    private = {} if address else LOCAL | {"RAY_AUTH_TOKEN": _token}
+    with mock.patch.dict(os.environ, QUIET | private):
+        import ray
+
+        if ray.is_initialized():
+            yield {}
+            return
+        options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+        # Ray's sockets are in this folder, and their paths must stay short.
+        with tempfile.TemporaryDirectory(prefix="cyscan-", dir="/tmp", ignore_cleanup_errors=True) as home:
+            try:
+                if address:
+                    _connect(address, options)
+                    yield {}
+                else:
+                    with mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False):  # if imported earlier
+                        _start(Path(home), cores, options)
+                        yield {"HOME": str(Path.home())}
+            finally:
+                ray.shutdown()
+
+
+def _connect(address: str, options: dict[str, Any]) -> None:
+    import ray
+
+    try:
+        ray.init(address=address, **options)
+    except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise CyscanError(f"cannot reach Ray at {address}: {str(error).strip().splitlines()[0]}") from None
+
+
+def _start(home: Path, cores: int, options: dict[str, Any]) -> None:
+    """Ray asks the clouds' metadata services where it is, unless its home folder has a cluster launcher's file."""
+    import ray
+
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    user_packages = {"PYTHONUSERBASE": site.getuserbase()}
+    with mock.patch.dict(os.environ, HOME=str(home), **user_packages):
+        sizes = {"num_cpus": cores, "object_store_memory": OBJECT_STORE_BYTES}
+        ray.init(address="local", include_dashboard=False, _temp_dir=str(home), **sizes, **options)

@@ -1,0 +1,187 @@
+"""The keys of a job file."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from cyscan.arrays import Floats
+from cyscan.catalogs.documents import Integer, Model, OneOrMore, Real
+from cyscan.catalogs.geometry_file import Coefficient
+from cyscan.catalogs.kreuzer_skarke import SHIPPED_H11
+from cyscan.errors import InputError
+from cyscan.geometry import grids
+from cyscan.geometry.calabi_yau import CalabiYau
+from cyscan.geometry.polytopes import MAX_TRIANGULATIONS
+
+MAX_KAHLER_POINTS = 100_000_000
+MAX_MEMBERS = 1_000_000
+
+Count = Annotated[Integer, Field(ge=1)]
+Numbers = Annotated[list[Integer], OneOrMore, Field(min_length=1)]
+Vector = Annotated[list[Real], OneOrMore, Field(min_length=1)]
+Lowered = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
+
+
+def _triangulations(value: Any) -> Any:
+    if value in ("first", "all") or (type(value) in (int, float) and value in range(1, MAX_TRIANGULATIONS + 1)):
+        return value
+    raise InputError(f"expected first, all, or a count up to {MAX_TRIANGULATIONS}, not {value!r}")
+
+
+class KreuzerSkarke(Model):
+    h11: Numbers | None = None
+    h21: Numbers | None = None
+    limit: Count | None = None
+    file: str | None = None
+    triangulations: Annotated[Literal["first", "all"] | int, BeforeValidator(_triangulations), Lowered] = "first"
+
+    @model_validator(mode="after")
+    def _shipped(self) -> Self:
+        if self.file is None and (self.h11 is None or not set(self.h11) <= set(SHIPPED_H11)):
+            raise InputError(
+                f"give h11 from 1 to {SHIPPED_H11[-1]}, the sets that ship with cyscan, or a list as `file`"
+            )
+        return self
+
+
+class Representations(Model):
+    depth: Annotated[Integer, Field(ge=0, le=20)]
+    limit: Count | None = None  # per CICY
+
+
+class Cicys(Model):
+    numbers: Numbers | None = None
+    limit: Count | None = None
+    file: str | None = None
+    which: Annotated[Literal["original", "favourable", "favorable"], Lowered] | None = Field(None, alias="list")
+    representations: Representations | None = None
+
+    @model_validator(mode="after")
+    def _one_list(self) -> Self:
+        if self.file and self.which:
+            raise InputError("give one of file, list, not both")
+        return self
+
+
+class Geometries(Model):
+    kreuzer_skarke: KreuzerSkarke | None = None
+    cicy: Cicys | None = None
+    listed: Annotated[list[Any], OneOrMore, Field(min_length=1)] | None = Field(None, alias="list")
+
+    @model_validator(mode="after")
+    def _one(self) -> Self:
+        self.the_one_of("kreuzer_skarke", "cicy", "listed")
+        return self
+
+
+class Line(Model):
+    start: Vector = Field(alias="from")
+    to: Vector
+    count: Count
+
+    @model_validator(mode="after")
+    def _same_length(self) -> Self:
+        if len(self.start) != len(self.to):
+            raise InputError(f"from has {len(self.start)} numbers and to has {len(self.to)}")
+        return self
+
+    def points(self, indices: range) -> list[Floats]:
+        return grids.line(self.start, self.to, self.count, indices)
+
+
+class Kahler(Model):
+    tip: Literal[True] | None = None
+    grid: Count | None = None
+    random: Count | None = None
+    mesh: Annotated[list[tuple[Real, Real, Count]], Field(min_length=1, max_length=32)] | None = None
+    points: Annotated[list[Vector], Field(min_length=1)] | None = None
+    line: Line | None = None
+    margin: Annotated[Real, Field(gt=0, lt=1)] = 1 / 3
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_word(cls, value: Any) -> Any:
+        if isinstance(value, str) and value.lower() != "tip":
+            raise InputError(f"expected tip, or keys such as grid: 5, not {value!r}")
+        return {"tip": True} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _one(self) -> Self:
+        self.the_one_of("tip", "grid", "random", "mesh", "points", "line", optional=True)
+        if self.count > MAX_KAHLER_POINTS:
+            raise InputError(f"{self.count:.3g} points are more than the limit of {MAX_KAHLER_POINTS:,} per geometry")
+        return self
+
+    @property
+    def count(self) -> int:
+        """Points per geometry, at most."""
+        if self.mesh:
+            return math.prod(axis[2] for axis in self.mesh)
+        return self.line.count if self.line else self.grid or self.random or len(self.points or [()])
+
+    def classes(self, manifold: CalabiYau, indices: range, seed: int) -> list[Any]:
+        """Some of the points, not yet checked against the cone."""
+        if self.grid:
+            return grids.grid(manifold, indices, self.margin)
+        if self.random:
+            return grids.random_points(manifold, indices, self.margin, seed)
+        if self.mesh:
+            return grids.mesh(self.mesh, indices)
+        if self.line:
+            return self.line.points(indices)
+        if self.points:
+            return self.points[indices.start : indices.stop]
+        return [manifold.kahler_cone.tip if self.tip else manifold.kahler_class()]
+
+
+class ComplexStructure(Model):
+    random: Annotated[Count, Field(le=MAX_MEMBERS)] | None = None
+    parameter: str | None = None
+    values: Annotated[list[Coefficient], OneOrMore, Field(min_length=1)] | None = None
+    line: Line | None = None
+
+    @model_validator(mode="after")
+    def _one(self) -> Self:
+        if (self.the_one_of("random", "values", "line") == "random") != (self.parameter is None):
+            raise InputError("give random alone, or a parameter with its values or a line")
+        if self.line and (len(self.line.to) > 2 or self.line.count > MAX_MEMBERS):
+            raise InputError(f"a line has at most {MAX_MEMBERS:,} points, and each end is a number or [re, im]")
+        return self
+
+    @property
+    def parameter_values(self) -> list[complex]:
+        return [
+            complex(*value) for value in (self.line.points(range(self.line.count)) if self.line else self.values or ())
+        ]
+
+
+def _stage_table(stages: Any) -> Any:
+    """Stages may also be listed by name alone."""
+    if isinstance(stages, str | list) and all(isinstance(name, str) for name in stages):
+        return {name: {} for name in ([stages] if isinstance(stages, str) else stages)}
+    return (
+        {name: {} if options is None else options for name, options in stages.items()}
+        if isinstance(stages, dict)
+        else stages
+    )
+
+
+class Job(Model):
+    name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    seed: Annotated[Integer, Field(ge=0, lt=2**62)] = 0
+    geometries: Geometries
+    complex_structure: ComplexStructure | None = None
+    kahler: Kahler = Kahler()
+    stages: Annotated[dict[str, dict[str, Any]], BeforeValidator(_stage_table), Field(min_length=1)] = Field(
+        default_factory=lambda: {"topology": {}}
+    )
+    timeout: Annotated[Real, Field(gt=0)] | None = None  # seconds on the clock for one row
+
+    @model_validator(mode="after")
+    def _parameter_has_a_polynomial(self) -> Self:
+        if self.complex_structure and self.complex_structure.parameter and not self.geometries.listed:
+            raise InputError(
+                "complex_structure: a parameter needs geometries given by `list`, whose polynomials name it"
+            )
+        return self
