@@ -53,15 +53,20 @@ def _polar(points: Ints) -> tuple[Ints, Any]:
 def anticanonical_characters(rays: Ints) -> Ints:
     """The lattice points m with <m, v> >= -1 for every ray, in lexicographic order."""
     vertices, exact = _polar(rays)
-    points = _cytools().Polytope(vertices).points() if exact else _box_points(rays, np.abs(vertices).max(0) + 1)
+    points = (
+        _cytools().Polytope(vertices).points()
+        if exact
+        else box_points(rays, 1, vertices.min(0) - 1, vertices.max(0) + 1)
+    )
     return np.unique(np.asarray(points, dtype=np.int64), axis=0)
 
 
-def _box_points(rays: Ints, reach: Ints) -> Ints:
-    if np.prod(2.0 * reach + 1) > MAX_BOX:
-        raise InputError("the rays are written in too skew a basis of the lattice; reduce it, for example by LLL")
-    box = np.indices(tuple(2 * reach + 1)).reshape(len(reach), -1).T - reach
-    return box[(box @ rays.T >= -1).all(1)]
+def box_points(rays: Ints, offsets: Ints | int, low: Ints, high: Ints) -> Ints:
+    """The lattice points m from `low` to `high` with <m, v> + offset >= 0 for every ray."""
+    if np.prod(high - low + 1.0) > MAX_BOX:
+        raise OutOfScope("there are too many monomials to list; if the rays are in a skew basis, reduce it by LLL")
+    box = np.indices(tuple(high - low + 1)).reshape(len(low), -1).T + low
+    return box[(box @ rays.T + offsets >= 0).all(1)]
 
 
 class ReflexivePolytope:

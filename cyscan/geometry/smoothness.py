@@ -12,16 +12,14 @@ from cyscan.geometry.toric import ToricVariety
 
 def check_monomials(ambient: ToricVariety, exponents: Ints) -> None:
     """Raise unless generic coefficients on these monomials give a smooth hypersurface, torus orbit by torus orbit."""
-    sizes = range(1, ambient.dimension + 1)
-    faces = {face for cone in ambient.cones.tolist() for size in sizes for face in itertools.combinations(cone, size)}
     orbifold = ambient.dual_bases[1].max() > 1
-    for face in sorted(faces, key=lambda face: (len(face), face)):
+    for face in faces_of(ambient):
         order = exponents[:, face].sum(1)
         surviving = (order == 0).sum()
         if surviving == 1:  # a monomial has no zero on the orbit
             continue
         place = " = ".join(f"x{i}" for i in face) + " = 0"
-        if orbifold and _index(ambient.rays[list(face)]) > 1:
+        if orbifold and orbifold_order(ambient.rays[list(face)]) > 1:
             raise InputError(
                 f"the hypersurface meets the ambient singularity at {place}; "
                 "give the polytope or the weights instead, and the fan is refined to resolve it"
@@ -32,7 +30,14 @@ def check_monomials(ambient: ToricVariety, exponents: Ints) -> None:
                 raise InputError(f"with these monomials the hypersurface is singular on {place}, for any coefficients")
 
 
-def _index(rays: Ints) -> int:
+def faces_of(ambient: ToricVariety) -> list[tuple[int, ...]]:
+    """Every cone of the fan, smallest first."""
+    sizes = range(1, ambient.dimension + 1)
+    faces = {face for cone in ambient.cones.tolist() for size in sizes for face in itertools.combinations(cone, size)}
+    return sorted(faces, key=lambda face: (len(face), face))
+
+
+def orbifold_order(rays: Ints) -> int:
     """The order of the orbifold group of a cone."""
     columns = itertools.combinations(range(rays.shape[1]), len(rays))
     return math.gcd(*(round(np.linalg.det(rays[:, chosen])) for chosen in columns))

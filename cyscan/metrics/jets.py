@@ -11,8 +11,8 @@ import numpy as np
 
 from cyscan.arrays import Complexes, Floats, Ints
 from cyscan.geometry.evaluation import Table, evaluate, room_for
+from cyscan.geometry.frames import curvatures, gather, packed, scatter_frames, unitary_frame
 from cyscan.kernels import DOUBLES, complex_lanes, conjugate, exp, kernel, lanes, log, pair, part, sqrt, square
-from cyscan.metrics.frames import curvatures, packed, unitary_frame
 
 
 class Program(NamedTuple):
@@ -52,9 +52,9 @@ def run(
     (gauge, coordinates), equations, sections = program.charges.shape, len(program.gradients), len(program.rows)
     n = coordinates - gauge - equations
     functions = len(program.floors) + 2 * len(program.pairs) + len(program.ridges)
-    x_, frame_ = np.empty((1, coordinates, 2, DOUBLES)), np.empty((n, coordinates, 2, DOUBLES))
+    x_, frame_ = np.empty((coordinates, 2, DOUBLES)), np.empty((n, coordinates, 2, DOUBLES))
     curvature_, jets_ = np.empty((gauge, n * n, DOUBLES)), np.empty((functions, 1 + 2 * n + n * n, DOUBLES))
-    x, frame, curvature, jets = complex_lanes(x_)[0], complex_lanes(frame_), lanes(curvature_), lanes(jets_)
+    x, frame, curvature, jets = complex_lanes(x_), complex_lanes(frame_), lanes(curvature_), lanes(jets_)
     powers, terms, values = room_for(table, coordinates)
     mirrors, s = _room(gauge + equations, coordinates), _room(sections, 1 + n)
     jacobian, products = _room((2 + n) * equations, coordinates), _room((1 + n) * equations, equations)
@@ -63,10 +63,7 @@ def run(
     mass = lanes(np.empty((functions, gauge, DOUBLES)))  # what multiplies each curvature in each Hessian
     for start in range(0, len(points), DOUBLES):
         count = min(DOUBLES, len(points) - start)
-        for p in range(DOUBLES):
-            for i in range(coordinates):
-                value = points[start + min(p, count - 1), i]
-                x_[0, i, 0, p], x_[0, i, 1, p] = value.real, value.imag
+        gather(points, start, x_)
         for i in range(coordinates):
             stretch[i] = 1 / (1 - square(x[i]) * program.bend[i])
         evaluate(table, x, powers, terms, values)
@@ -79,11 +76,9 @@ def run(
         _norms(program, s, curvature, mass, jets)
         _pairs(program, s, curvature, mass, jets)
         _determinants(program, s, curvature, mass, jets, jacobian, products)
+        scatter_frames(frame_, frames, start)
         for p in range(count):
             log_eta[start + p] = log_eta_[0, 0, p]
-            for a in range(n if len(frames) else 0):
-                for i in range(coordinates):
-                    frames[start + p, a, i] = complex(frame_[a, i, 0, p], frame_[a, i, 1, p])
             for a in range(gauge if len(bundles) else 0):
                 for entry in range(n * n):
                     bundles[start + p, a, entry] = curvature_[a, entry, p]

@@ -15,6 +15,7 @@ import numpy as np
 from cyscan.arrays import Complexes, Floats, Ints
 from cyscan.errors import InputError
 from cyscan.geometry.calabi_yau import CalabiYau
+from cyscan.geometry.equations import Equations
 from cyscan.geometry.evaluation import ZERO, Table, TableBuilder
 from cyscan.metrics import jets
 from cyscan.metrics.d_terms import LevelSet
@@ -48,16 +49,9 @@ class Quotient:
 
     def _place(self, shift: Floats, bend: Floats) -> None:
         self.shift, self.bend = shift, bend
-        ambient, moments = self.manifold.ambient, self.level_set.typical
-        log_typical = np.log(moments / (1 + bend * moments)) / 2
-        # |Omega|^2 is normalised on the torus; this converts to Cox coordinates.
-        self.log_eta_offset = _log_gram(ambient.charges) - _log_gram(ambient.rays.T)
-        self.equations: list[tuple[Ints, Complexes]] = []  # in x, each with 1 as its largest typical term
-        for polynomial, degree in zip(self.manifold.polynomials, self.manifold.degrees):
-            logs = np.log(polynomial.coefficients) - (polynomial.exponents - degree) @ shift
-            largest = (logs.real + polynomial.exponents @ log_typical).max()
-            self.equations.append((polynomial.exponents, np.exp(logs - largest)))
-            self.log_eta_offset += 2 * largest
+        moments = self.level_set.typical
+        rescaled = Equations.rescaled(self.manifold, shift, np.log(moments / (1 + bend * moments)) / 2)
+        self.equations, self.log_eta_offset = rescaled.polynomials, rescaled.log_eta_offset
 
     def changed(self, shift: Floats, bend: Floats) -> "Quotient":
         other = copy.copy(self)
@@ -165,10 +159,6 @@ class Functions:
 
 def _rows(width: int, rows: list) -> Ints:
     return np.array(rows, np.int64).reshape(-1, width)
-
-
-def _log_gram(rows: Floats | Ints) -> float:
-    return float(np.linalg.slogdet(rows @ rows.T)[1])
 
 
 def unpacked(matrix: Floats) -> Complexes:

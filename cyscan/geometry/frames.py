@@ -9,8 +9,11 @@ parts are its symmetric and antisymmetric halves.
 
 from typing import Any
 
-from cyscan.arrays import Floats, Ints
-from cyscan.kernels import conjugate, log, part, sqrt, square
+import numpy as np
+
+from cyscan.arrays import Complexes, Floats, Ints
+from cyscan.geometry.evaluation import Table, evaluate, room_for
+from cyscan.kernels import DOUBLES, complex_lanes, conjugate, kernel, lanes, log, part, sqrt, square
 
 
 @part
@@ -105,3 +108,44 @@ def curvatures(charges: Floats, x: Any, stretch: Any, frame: Any, stiffness: Any
             for b in range(a + 1, gauge):
                 value -= stiffness[a, b] * curvature[b, entry]
             curvature[a, entry] = value * stiffness[a, a]
+
+
+@kernel
+def tangent_frames(table: Table, gradients: Ints, charges: Floats, points: Complexes) -> tuple[Complexes, Floats]:
+    """`unitary_frame` and its result for the flat quotient through each point, as plain arrays."""
+    (count, coordinates), mirror_count = points.shape, len(charges) + len(gradients)
+    powers, terms, values = room_for(table, coordinates)
+    x_, frame_ = np.empty((coordinates, 2, DOUBLES)), np.empty((coordinates - mirror_count, coordinates, 2, DOUBLES))
+    mirrors, flat = (
+        complex_lanes(np.empty((mirror_count, coordinates, 2, DOUBLES))),
+        lanes(np.ones((coordinates, DOUBLES))),
+    )
+    frames, log_eta = (
+        np.empty((count, len(frame_), coordinates), np.complex128),
+        np.empty((count // DOUBLES + 1, DOUBLES)),
+    )
+    for start in range(0, count, DOUBLES):
+        gather(points, start, x_)
+        evaluate(table, complex_lanes(x_), powers, terms, values)
+        lanes(log_eta)[start // DOUBLES] = unitary_frame(
+            charges, gradients, complex_lanes(x_), flat, values, mirrors, complex_lanes(frame_)
+        )
+        scatter_frames(frame_, frames, start)
+    return frames, log_eta.ravel()[:count]
+
+
+@part
+def gather(points: Complexes, start: int, x: Floats) -> None:
+    """A register of points (coordinates, 2, DOUBLES); the last is repeated to fill it."""
+    for p in range(DOUBLES):
+        for i in range(points.shape[1]):
+            value = points[min(start + p, len(points) - 1), i]
+            x[i, 0, p], x[i, 1, p] = value.real, value.imag
+
+
+@part
+def scatter_frames(frame: Floats, frames: Complexes, start: int) -> None:
+    for p in range(min(DOUBLES, len(frames) - start)):
+        for a in range(frames.shape[1]):
+            for i in range(frames.shape[2]):
+                frames[start + p, a, i] = complex(frame[a, i, 0, p], frame[a, i, 1, p])

@@ -1,0 +1,32 @@
+"""A manifold's equations in rescaled coordinates."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cyscan.arrays import Complexes, Floats, Ints
+from cyscan.geometry.calabi_yau import CalabiYau
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """The polynomials in x = z exp(shift), each with 1 as its largest term where log |x| is `log_typical`.
+
+    Omega is normalised on the torus, as Res dlog z / prod_j f_j, with f_j the given polynomial over x^degrees[j].
+    `log_eta_offset` converts to that from the residue of these polynomials in Cox coordinates.
+    """
+
+    polynomials: list[tuple[Ints, Complexes]]
+    log_eta_offset: float
+
+    @classmethod
+    def rescaled(cls, manifold: CalabiYau, shift: Floats, log_typical: Floats) -> Self:
+        charges, rays = manifold.ambient.charges, manifold.ambient.rays
+        polynomials, offset = [], np.linalg.slogdet(charges @ charges.T)[1] - np.linalg.slogdet(rays.T @ rays)[1]
+        for polynomial, degree in zip(manifold.polynomials, manifold.degrees):
+            logs = np.log(polynomial.coefficients) - (polynomial.exponents - degree) @ shift
+            largest = (logs.real + polynomial.exponents @ log_typical).max()
+            polynomials.append((polynomial.exponents, np.exp(logs - largest)))
+            offset += 2 * largest
+        return cls(polynomials, float(offset))
