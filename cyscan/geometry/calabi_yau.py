@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from cyscan.arrays import Floats, Ints
-from cyscan.errors import InputError, located
-from cyscan.geometry.hodge import cicy_h11
+from cyscan.errors import InputError, OutOfScope, located
+from cyscan.geometry.hodge import MAX_FACTORS, cicy_h11
 from cyscan.geometry.intersections import IntersectionForm, projective_form, toric_hypersurface_form
 from cyscan.geometry.kahler import KahlerCone
 from cyscan.geometry.polynomial import MAX_MONOMIALS, Polynomial, monomial_text
@@ -178,6 +178,19 @@ class CalabiYau:
         if self.h11 is None or self.dimension > 3:
             return None
         return self.h11 - self.euler // 2 if self.dimension == 3 else 0
+
+    @property
+    def product(self) -> bool | None:
+        """Whether a CICY is a product of Calabi-Yau manifolds of lower dimension, or of one with a set of points."""
+        if self.configuration is None:
+            return False
+        return self.h11 is None if len(self.configuration) <= MAX_FACTORS else None
+
+    def index(self, bundle: Sequence[int]) -> int:
+        """chi(X, L) of the line bundle with these degrees in the basis."""
+        if len(bundle) != len(self.ambient.basis) or any(degree != int(degree) for degree in bundle):
+            raise OutOfScope(f"a line bundle needs {len(self.ambient.basis)} whole numbers, not {list(bundle)}")
+        return self.intersections.index(bundle)
 
     @cached_property
     def favourable(self) -> bool | None:

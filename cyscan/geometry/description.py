@@ -7,6 +7,7 @@ import numpy as np
 
 from cyscan.arrays import Floats
 from cyscan.geometry.calabi_yau import CalabiYau
+from cyscan.geometry.fingerprint import fingerprint, fundamental_group_order
 
 
 def describe(manifold: CalabiYau, kahler_moduli: Any = None) -> dict[str, Any]:
@@ -31,6 +32,9 @@ def topology(manifold: CalabiYau) -> dict[str, Any]:
     c2 = form.c2[np.ix_(*[form.basis] * form.c2.ndim)]
     toric = manifold.configuration is None
     return {
+        "product": manifold.product,
+        "fundamental_group_order": fundamental_group_order(manifold),
+        "fingerprint": fingerprint(manifold),
         "intersection_numbers": form.in_basis,
         "c2": np.ravel(c2).tolist(),
         "configuration": None if manifold.configuration is None else manifold.configuration.tolist(),
@@ -46,11 +50,16 @@ def class_volume(manifold: CalabiYau, t: Floats) -> dict[str, Any]:
 
 
 def cycle_volumes(manifold: CalabiYau, t: Floats) -> dict[str, Any]:
-    form, cone = manifold.intersections, manifold.kahler_cone
-    divisors = form.contract(t, 1)[list(form.basis)] / math.factorial(manifold.dimension - 1)
+    """With the eigenvalues, in the stored basis, of the moduli metric -(1/4) d_a d_b log(volume)."""
+    form, cone, n = manifold.intersections, manifold.kahler_cone, manifold.dimension
+    hessian = form.contract(t, 2).take(form.basis, 0).take(form.basis, 1) / math.factorial(n - 2)
+    divisors = hessian @ t / (n - 1)
+    volume = divisors @ t / n
+    eigenvalues = np.linalg.eigvalsh(np.outer(divisors, divisors) / volume - hessian) / (4 * volume)
     return {
         "kahler_divisor": cone.divisor_of(t).tolist(),
         "divisor_volumes": divisors.tolist(),
         "prime_divisor_volumes": (divisors @ manifold.ambient.charges).tolist(),
         "curve_volumes": (cone.walls @ t).tolist(),
+        "kahler_metric_eigenvalues": np.where(np.abs(eigenvalues) > 1e-14 * eigenvalues[-1], eigenvalues, 0).tolist(),
     }

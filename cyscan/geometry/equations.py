@@ -30,3 +30,14 @@ class Equations:
             polynomials.append((polynomial.exponents, np.exp(logs - largest)))
             offset += 2 * largest
         return cls(polynomials, float(offset))
+
+    def derivatives(self, x: Complexes, order: int = 1) -> list[Complexes]:
+        """The values (points, equations), the gradients and, at order 2, the Hessians. No coordinate may be zero."""
+        found = []
+        for exponents, coefficients in self.polynomials:
+            terms = np.exp(np.log(x) @ exponents.T) * coefficients
+            found.append([terms.sum(1), terms @ exponents / x])
+            if order > 1:
+                factors = exponents[:, :, None] * (exponents[:, None] - np.eye(x.shape[1]))
+                found[-1].append(np.tensordot(terms, factors, 1) / x[:, :, None] / x[:, None])
+        return [np.stack(parts, axis=1) for parts in zip(*found)]

@@ -55,6 +55,22 @@ class IntersectionForm:
             total += Fraction((-1) ** (self.dimension - len(parts)) * int(values @ math.prod(sums)), symmetry)
         return int(total)
 
+    def index(self, bundle: Sequence[int]) -> int:
+        """chi(X, L) for c1(L) = sum k_a J_a, by Riemann-Roch. Where c1(X) = 0, Todd's class is that below.
+
+        With p_k the power sums of the Chern roots, it is 1 - p2 / 24 + p2^2 / 1152 + p4 / 2880 up to dimension five.
+        """
+        indices, values = self._entries
+        degrees = np.zeros(len(self.multiplicities), object)
+        degrees[list(self.basis)] = list(map(int, bundle))
+        total = Fraction()
+        for parts, denominator in (((), 1), ((2,), -24), ((2, 2), 1152), ((4,), 2880)):
+            if sum(parts) <= self.dimension:
+                *blocks, rest = np.split(indices, np.cumsum(parts, dtype=int))
+                terms = values * math.prod(map(self._power_sum, blocks)) * degrees[rest].prod(0)
+                total += Fraction(int(terms.sum()), denominator * math.factorial(len(rest)))
+        return int(total)
+
     @cached_property
     def c2(self) -> Ints:
         """Where c1 = 0, the integrals of c2 with dimension - 2 generators: a vector on a threefold."""

@@ -7,17 +7,23 @@ plane.
 import numpy as np
 
 from cyscan.arrays import Floats, Ints
+from cyscan.errors import OutOfScope
 from cyscan.geometry.toric import ToricVariety
 from cyscan.kernels import kernel, part
 
 LOG_ZERO = -1e7  # stands for log |0|^2: far below any number, even after a gauge transformation
 MAX_ITERATIONS = 200
+MAX_MODULI = 64  # the time per point grows as the cube
 
 
 class LevelSet:
     """The level set of one Kahler class. `typical` is l at the mean of the moment polytope's vertices."""
 
     def __init__(self, ambient: ToricVariety, t: Floats) -> None:
+        if len(t) > MAX_MODULI:
+            raise OutOfScope(
+                f"metrics and volume checks are limited to {MAX_MODULI} Kahler moduli, and this has {len(t)}"
+            )
         self.ambient, self.t = ambient, t
         if ambient.factors is not None:
             self.typical = (t / ambient.charges.sum(1)) @ ambient.charges

@@ -1,15 +1,13 @@
 """How close a metric is to Ricci-flat, and whether it is a metric in its class at all."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from cyscan.arrays import Floats
 from cyscan.errors import InputError
 from cyscan.metrics.metric import BLOCK, Metric
-from cyscan.metrics.tuning import tuned_quotient
 from cyscan.sampling.points import Estimate, Points
-from cyscan.timing import one_thread
 
 
 @dataclass(frozen=True)
@@ -24,28 +22,29 @@ class Quality:
 
 
 def measure(metric: Metric, points: Points) -> Quality:
-    """sigma = <|1 - eta / <eta>|>, the Monte Carlo volume over the exact one, and the least eigenvalue at the points."""
+    """sigma = <|1 - eta / <eta>|>, the volume over the exact one, and the least eigenvalue, all on the points."""
+    eta, least = _eta(metric, points)
+    residual = eta / points.mean(eta).value - 1
+    # The last term carries the error of <eta> into that of sigma; its own mean is zero.
+    drift = points.mean(np.sign(residual) * (1 + residual)).value
+    return Quality(points.mean(np.abs(residual) - drift * residual), points.integral(eta), least)
+
+
+def volume_sums(metric: Metric, points: Points) -> Floats:
+    """`Points.sums` for the volume ratio."""
+    return points.sums(_eta(metric, points)[0])
+
+
+def _eta(metric: Metric, points: Points) -> tuple[Floats, float]:
+    """det g / |Omega|^2, scaled so that its exact integral is 1, and the least eigenvalue."""
     if not points.manifold.has_equations_of(metric.manifold):
         raise InputError(f"the points are on {points.manifold}, and the metric on another manifold")
     eta, least = np.empty(len(points)), np.inf
     for start in range(0, len(points), BLOCK):
         chart, matrix = metric.local(points.z[start : start + BLOCK], np.float32)
-        eta[start : start + BLOCK] = np.exp(chart.log_eta)
         if not np.isfinite(matrix).all():
-            return Quality(Estimate(np.nan, np.nan), Estimate(np.nan, np.nan), np.nan)
+            return np.full(len(points), np.nan), np.nan
         eigenvalues = np.linalg.eigvalsh(matrix if matrix.strides[0] else matrix[:1])
-        eta[start : start + BLOCK] *= eigenvalues.prod(1)
+        eta[start : start + BLOCK] = np.exp(chart.log_eta) * eigenvalues.prod(1) / np.pi**metric.manifold.dimension
         least = min(least, float(eigenvalues.min()))
-    residual = eta / points.mean(eta).value - 1
-    # The last term carries the error of <eta> into that of sigma; its own mean is zero.
-    drift = points.mean(np.sign(residual) * (1 + residual)).value
-    sigma = points.mean(np.abs(residual) - drift * residual)
-    return Quality(sigma, points.integral(eta / np.pi**metric.manifold.dimension), least)
-
-
-def reference_volume(points: Points, kahler_moduli: Any = None) -> Estimate:
-    """The volume ratio of the tuned reference metric: a check of the points' weights that needs no fit."""
-    with one_thread():
-        return measure(
-            Metric(tuned_quotient(points.manifold, points.manifold.kahler_class(kahler_moduli))), points
-        ).volume_ratio
+    return eta, least

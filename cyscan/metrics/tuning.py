@@ -10,17 +10,19 @@ from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.metrics.quotient import Functions, Quotient
 from cyscan.sampling.points import Points
 from cyscan.sampling.sample import sample
+from cyscan.timing import one_thread
 
-POINTS = 2048
+POINTS = 128  # per coordinate
 EVALUATIONS = 40
 MAX_LOG_STRETCH = 4.0
 
 
 @lru_cache(maxsize=1)
 def tuning_points(manifold: CalabiYau) -> Points:
-    return sample(manifold, POINTS, purpose="tuning")
+    return sample(manifold, min(POINTS * (manifold.ambient.coordinates + 2), 2048), purpose="tuning")
 
 
+@one_thread()
 def tuned_quotient(manifold: CalabiYau, t: Floats) -> Quotient:
     """Maximise the mean of log eta in the measure |Omega|^2. The volume is fixed, so that makes eta most nearly
     constant.
@@ -28,7 +30,7 @@ def tuned_quotient(manifold: CalabiYau, t: Floats) -> Quotient:
     Each parameter changes the Kahler potential by a function of one r = |x_i|^2, and log eta by its Laplacian. For a
     shift the function is twice the moment l. For a bend its derivative by r is r (1 + bend l)^2.
     """
-    points, plain = tuning_points(manifold), Quotient(manifold, t)
+    plain, points = Quotient(manifold, t), tuning_points(manifold)
     share, typical, n = points.weight / points.weight.sum(), plain.level_set.typical, manifold.dimension
     rays, bent = manifold.ambient.rays, manifold.ambient.factors is None
     # Shifts modulo gauge transformations, in units of the distance that they move a typical point.
@@ -53,5 +55,5 @@ def tuned_quotient(manifold: CalabiYau, t: Floats) -> Quotient:
 
     bounds = [(None, None)] * rays.shape[1] + [(0, MAX_LOG_STRETCH * bent)] * len(rays)
     first = np.r_[np.zeros(rays.shape[1]), np.full(len(rays), bent * np.log(len(rays) / (rays.shape[1] + 1)))]
-    options = {"maxfun": EVALUATIONS, "gtol": 0.003, "maxcor": 30}
+    options = {"maxfun": EVALUATIONS, "gtol": 0.005, "maxcor": 30}
     return quotient_at(minimize(objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x)

@@ -1,7 +1,8 @@
 """A weighted sample, and integrals over it with their errors."""
 
+import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,6 +16,13 @@ class Estimate:
 
     value: float
     error: float
+
+    @classmethod
+    def from_sums(cls, sums: Any) -> Self:
+        """From `Points.sums`, which may be added up over independent samples."""
+        count, total, squares = map(float, sums)
+        variance = max(squares - total**2 / count, 0) / (count - 1) if count > 1 else math.inf
+        return cls(total / count, math.sqrt(variance / count))
 
     def columns(self, name: str) -> dict[str, float]:
         return {name: self.value, f"{name}_err": self.error}
@@ -52,9 +60,12 @@ class Points:
 
     def integral(self, values: Any) -> Estimate:
         """The integral of a real function, given by its values at the points, in the measure |Omega|^2."""
-        per_draw = np.bincount(self.draw, self.weight * np.asarray(values), minlength=self.draws)
-        error = per_draw.std(ddof=1) * np.sqrt(self.draws) if self.draws > 1 else np.inf
-        return Estimate(float(per_draw.sum()), float(error))
+        return Estimate.from_sums(self.sums(values))
+
+    def sums(self, values: Any) -> Floats:
+        """The number of draws, and the sums of their estimates of the integral and of the squares of those."""
+        per_draw = np.bincount(self.draw, self.weight * np.asarray(values)) * self.draws
+        return np.array([self.draws, per_draw.sum(), per_draw @ per_draw])
 
     def mean(self, values: Any) -> Estimate:
         """The average of a real function in the measure |Omega|^2."""

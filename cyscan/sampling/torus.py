@@ -23,13 +23,16 @@ DRAWS = 1024  # per batch
 PILOT_DRAWS = 512
 PILOT_ROUNDS = 30
 DEGREES_OF_FREEDOM = 6
+SPARED = 0.15  # a point of relative weight w is kept with a chance of at least this times the cube root of w
 
 
 @dataclass(frozen=True, eq=False)
 class TorusSampler:
     characters: Ints  # (monomials, variables)
     coefficients: Complexes
-    lift: Floats  # (coordinates, variables): log x = lift @ log z
+    lift: Floats  # (coordinates, variables): log |x| = lift @ log |z|
+    turns: Ints  # arg x = turns @ arg z / order
+    order: int
     centre: Floats  # of log |z|
     spread: Floats  # the Student density's scale matrix
     level: float = 0.0  # the weight that points are thinned to
@@ -42,11 +45,12 @@ class TorusSampler:
         basis = _narrow_basis(characters)
         characters = characters @ basis
         lift = np.linalg.pinv(manifold.ambient.rays.T) @ basis
+        turns, order = _phase_lift(manifold.ambient.rays, basis)
         level_terms = np.linalg.lstsq(
             np.c_[characters, np.ones(len(characters))], -np.log(np.abs(polynomial.coefficients))
         )
         spread = np.linalg.inv(np.cov(characters.T))
-        sampler = cls(characters, polynomial.coefficients, lift, level_terms[0][:-1], spread)
+        sampler = cls(characters, polynomial.coefficients, lift, turns, order, level_terms[0][:-1], spread)
         rng, settled = stream("pilot", manifold.complex_key), 0
         for _ in range(PILOT_ROUNDS):
             logs, _, weight = sampler._roots(rng, PILOT_DRAWS)
@@ -70,11 +74,10 @@ class TorusSampler:
         little.
         """
         logs, z, weight = self._roots(rng, DRAWS)
-        ratio = weight / self.level
-        chance = np.minimum(1, np.maximum(ratio, 0.15 * np.cbrt(ratio)))
-        kept = np.nonzero(rng.random(chance.shape) < chance)
-        log_z = logs[kept] + self.centre + 1j * np.angle(z[kept])
-        return np.exp(np.einsum("pa,ia->pi", log_z, self.lift)), weight[kept] / chance[kept], kept[0], DRAWS
+        kept = _thinned(weight, self.level, rng)
+        sizes = np.exp((logs.reshape(weight.size, -1)[kept] + self.centre) @ self.lift.T)
+        x = _lifted(z.reshape(weight.size, -1), kept, sizes, self.turns, self.order)
+        return x, weight.ravel()[kept], kept // weight.shape[1], DRAWS
 
     def _roots(self, rng: np.random.Generator, draws: int) -> tuple[Floats, Complexes, Floats]:
         """log |z| and z, both relative to the centre, as (draws, roots, variables), and each root's weight."""
@@ -92,8 +95,8 @@ class TorusSampler:
         for axis, first in enumerate(ends[:-1]):
             given = np.linalg.cholesky(self.spread) @ rng.normal(size=(variables, draws))
             given *= np.sqrt(nu / rng.chisquare(nu, draws))
-            with np.errstate(over="ignore", invalid="ignore"):
-                point = np.exp(given + 2j * np.pi * rng.random(given.shape))
+            with np.errstate(over="ignore"):
+                point = _with_random_phases(np.exp(given), rng)
             roots, slopes = slice_roots(self.characters, coefficients, axis, point)
             _weigh(axis, given, point, roots, slopes, precision, heights, first, logs, z, weight)
         return logs, z, weight
@@ -115,7 +118,7 @@ def _weigh(
 ) -> None:
     """Fill in `logs`, `z` and `weight` for the roots along one axis, from column `first` on."""
     variables, nu = len(precision), DEGREES_OF_FREEDOM
-    pull = np.empty(variables)
+    pull, variances = np.empty(variables), 1 / np.diag(precision)
     for draw in range(given.shape[1]):
         for j in range(len(roots)):
             column, root = first + j, roots[j, draw]
@@ -129,10 +132,63 @@ def _weigh(
                     pull[a] += precision[a, b] * logs[draw, column, b]
                 distance += pull[a] * logs[draw, column, a]
             for a in range(variables):
-                base = np.sqrt(nu / (nu + distance - pull[a] ** 2 / precision[a, a]))
-                density += heights[a] * base ** (nu + variables - 1) * slopes[a, j, draw]
+                base = 1 / np.sqrt(1 + (distance - pull[a] ** 2 * variances[a]) * (1 / nu))
+                power = base**DEGREES_OF_FREEDOM
+                for _ in range(variables - 1):
+                    power *= base
+                density += heights[a] * power * slopes[a, j, draw]
             # Terms overflow only where |Omega|^2, which goes as their inverse square, is nothing.
             weight[draw, column] = 1 / density if density > 0 else 0
+
+
+@kernel
+def _with_random_phases(moduli: Floats, rng: np.random.Generator) -> Complexes:
+    """The square of a uniform point of a half disc has a uniform phase, and costs less than a sine and a cosine."""
+    points = np.empty(moduli.shape, np.complex128)
+    for index in np.ndindex(*moduli.shape):
+        a = b = 1.0
+        while not 0 < a * a + b * b < 1:
+            a, b = 2 * rng.random() - 1, rng.random()
+        points[index] = complex(a * a - b * b, 2 * a * b) * (moduli[index] / (a * a + b * b))
+    return points
+
+
+@kernel
+def _thinned(weight: Floats, level: float, rng: np.random.Generator) -> Ints:
+    """The flat places of the survivors, whose weights are raised in place."""
+    flat, kept, count = weight.reshape(-1), np.empty(weight.size, np.int64), 0
+    for place in range(len(flat)):
+        ratio, luck = flat[place] / level, rng.random()
+        if luck < ratio or luck**3 < SPARED**3 * ratio:
+            flat[place] /= min(1, ratio) if ratio**2 > SPARED**3 else SPARED * np.cbrt(ratio)
+            kept[count], count = place, count + 1
+    return kept[:count]
+
+
+@kernel
+def _lifted(z: Complexes, kept: Ints, sizes: Floats, turns: Ints, order: int) -> Complexes:
+    x = sizes.astype(np.complex128)
+    for p in range(len(kept)):
+        for a in range(z.shape[1]):
+            phase = z[kept[p], a] * (1 / np.sqrt(z[kept[p], a].real ** 2 + z[kept[p], a].imag ** 2))
+            if order > 1:
+                angle = np.arctan2(phase.imag, phase.real) / order
+                phase = complex(np.cos(angle), np.sin(angle))
+            for i in range(len(turns)):
+                for _ in range(abs(turns[i, a])):
+                    x[p, i] *= phase if turns[i, a] > 0 else phase.conjugate()
+    return x
+
+
+def _phase_lift(rays: Ints, basis: Ints) -> tuple[Ints, int]:
+    """A gauge in which only the coordinates of some independent rays have phases."""
+    chosen: list[int] = []
+    for index in np.argsort(np.abs(rays).sum(1), kind="stable").tolist():
+        if len(chosen) < len(basis) and np.linalg.matrix_rank(rays[[*chosen, index]]) > len(chosen):
+            chosen.append(index)
+    order, turns = abs(round(np.linalg.det(rays[chosen]))), np.zeros(rays.shape, np.int64)
+    turns[chosen] = np.rint(np.linalg.solve(rays[chosen].T, basis) * order)
+    return turns, order
 
 
 def _narrow_basis(characters: Ints) -> Ints:

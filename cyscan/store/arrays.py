@@ -11,9 +11,9 @@ import zarr
 from zarr.codecs import Crc32cCodec
 
 from cyscan.errors import InputError, StoreError
+from cyscan.sampling.options import BLOCK_POINTS
 from cyscan.store.folders import FORMAT, check_format
 
-CHUNK_ROWS = 65_536
 MISSING_INTEGER = -(2**63)
 
 
@@ -23,7 +23,7 @@ def create_array(folder: Path, name: str, shape: tuple[int, ...], dtype: Any) ->
         folder / name,
         shape=shape,
         dtype=dtype,
-        chunks=tuple(max(1, min(length, CHUNK_ROWS)) for length in shape),
+        chunks=tuple(max(1, min(length, BLOCK_POINTS)) for length in shape),
         fill_value=MISSING_INTEGER if np.dtype(dtype).kind == "i" else np.nan,
         compressors=[Crc32cCodec()],
     )
