@@ -39,7 +39,7 @@ class Formula:
     """`expression` is for Arrow, and `columns` are those that it reads."""
 
     def __init__(self, text: str, schema: pa.Schema) -> None:
-        self.schema, self.columns = schema, set[str]()
+        self.text, self.schema, self.columns = text, schema, set[str]()
         if len(text) > MAX_LENGTH:
             raise InputError(f"the expression is longer than the limit of {MAX_LENGTH} characters")
         try:
@@ -54,13 +54,17 @@ class Formula:
             raise InputError("the expression is nested too deeply") from None
         except InputError:
             raise
-        except (pa.ArrowException, OverflowError, ValueError) as error:
+        except (pa.ArrowException, OverflowError, ValueError, TypeError) as error:
             raise InputError(f"{text[:200]!r} mixes values of different kinds: {str(error).splitlines()[0]}") from None
 
     def values(self, table: pa.Table) -> pa.ChunkedArray:
         import pyarrow.dataset
 
-        return pyarrow.dataset.dataset(table).to_table(columns={"value": self.expression}, use_threads=False)["value"]
+        try:
+            found = pyarrow.dataset.dataset(table).to_table(columns={"value": self.expression}, use_threads=False)
+        except pa.ArrowInvalid as error:  # such as an overflow
+            raise InputError(f"cannot compute {self.text[:200]!r}: {str(error).splitlines()[0]}") from None
+        return found["value"]
 
     def _convert(self, node: ast.expr) -> Any:
         match node:
@@ -94,7 +98,8 @@ class Formula:
     def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Any:
         if isinstance(op, ast.In | ast.NotIn):
             if isinstance(right, ast.List | ast.Tuple | ast.Set):
-                found = self._convert(left).isin([_literal(item) for item in right.elts])
+                tests = [self._compare(left, ast.Eq(), item) for item in right.elts]
+                found = _any(tests) if tests else pc.scalar(False)
             else:
                 found = pc.match_substring(self._convert(right), str(_literal(left)))
             return found if isinstance(op, ast.In) else ~found
@@ -102,6 +107,12 @@ class Formula:
             return self._convert(left).is_null() if isinstance(op, ast.Eq | ast.Is) else self._convert(left).is_valid()
         kind = {ast.Is: ast.Eq, ast.IsNot: ast.NotEq}.get(type(op), type(op))
         return _OPERATORS[kind](self._convert(left), self._convert(right))
+
+
+def _any(tests: list[Any]) -> Any:
+    """A balanced tree, since Arrow recurses through it. Its `isin` would differ from == on empty and real values."""
+    half = len(tests) // 2
+    return _any(tests[:half]) | _any(tests[half:]) if half else tests[0]
 
 
 def _literal(node: ast.expr) -> Any:

@@ -4,12 +4,13 @@ import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from cyscan.analysis.filters import Formula
 from cyscan.errors import InputError, located, suggestion
 from cyscan.store.study import MAIN, StudyStore
-from cyscan.store.tables import read_rows
+from cyscan.store.tables import open_rows
 
 WINDOW = 16  # shards in memory at once
 
@@ -51,14 +52,16 @@ class Query:
         return [self.store.shard_path(shard, self.name) for shard in self.store.finished_shards()]
 
     def read(self, path: Path) -> pa.Table:
-        """One shard's matching rows, with their sort keys. Its other columns are read only if some row matches."""
+        """One shard's matching rows, with their sort keys. Its other columns are decoded only if some row matches."""
         formulas = [*self.keys, *filter(None, [self.where])]
-        table = read_rows(path, sorted({"id"}.union(*(formula.columns for formula in formulas))))
+        file = open_rows(path)
+        table = file.read(sorted({"id"}.union(*(formula.columns for formula in formulas))), use_threads=False)
         places = pa.table(
-            {"place": pa.arange(0, len(table))} | {key: f.values(table) for (key, _), f in zip(self.order, self.keys)}
+            {"place": np.arange(len(table))} | {key: f.values(table) for (key, _), f in zip(self.order, self.keys)}
         )
         places = self._best(places.filter(self.where.values(table)) if self.where else places)
-        rows = read_rows(path, self.columns).take(places["place"]) if len(places) else self.schema.empty_table()
+        rows = file.read(self.columns, use_threads=False) if len(places) else self.schema.empty_table()
+        rows = rows.take(places["place"])
         return pa.table({name: rows[name] for name in self.columns} | {key: places[key] for key, _ in self.order})
 
     def _best(self, table: pa.Table) -> pa.Table:

@@ -1,6 +1,7 @@
 """Run a job, and read its study, from Python."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,11 +27,11 @@ class Study:
         self.store, self.name = store, store.header["name"]
 
     def __repr__(self) -> str:
-        return f"<Study {self.name} in {self.store.folder}: {len(self.store.finished_shards())} of {self.store.header['shards']} shards>"
+        return f"<Study {self.name} in {self.store.folder}{': unfinished' * (not self.complete)}>"
 
     @property
     def complete(self) -> bool:
-        return len(self.store.finished_shards()) == self.store.header["shards"]
+        return not self.store.unfinished()
 
     def counts(self) -> dict[str, int]:
         """The numbers of `rows`, and of those `ok`, `skipped` and `failed`."""
@@ -41,20 +42,23 @@ class Study:
         name: str = MAIN,
         *,
         where: str | None = None,
-        columns: Sequence[str] | None = None,
+        columns: str | Sequence[str] | None = None,
         sort: str | Sequence[str] = (),
         limit: int | None = None,
     ) -> "pandas.DataFrame":
         """A table, or the part of it that `cyscan query` gives with the same options."""
-        return _frame(Query(self.store, name, where, columns, [sort] if isinstance(sort, str) else sort, limit).table())
+        self._warn_if_unfinished()
+        names, keys = ([given] if isinstance(given, str) else given or () for given in (columns, sort))
+        return _frame(Query(self.store, name, where, names, keys, limit).table())
 
     def dask(self, name: str = MAIN, *, where: str | None = None) -> "dask.dataframe.DataFrame":
         """A lazy table with a partition per shard, for studies larger than memory."""
         import dask
         import dask.dataframe
 
+        self._warn_if_unfinished()
         empty = _frame(self.store.schema(name).empty_table())
-        paths = Query(self.store, name, where).paths() or [None]
+        paths: Sequence[Path | None] = Query(self.store, name, where).paths() or (None,)
         with dask.config.set({"dataframe.convert-string": False}):  # it would turn the lists into text
             return dask.dataframe.from_map(_partition, paths, args=(self.store, name, where), meta=empty)
 
@@ -62,13 +66,19 @@ class Study:
         """The metric of the row with this `id`."""
         from cyscan.store.metrics import load_metric
 
-        return load_metric(self._part(row, "metrics", "metric_key"))
+        return load_metric(self.store.part("metrics", self._row(row, "metric_key")["metric_key"]))
 
     def points(self, row: str) -> "Points":
-        """The sample on which that row was measured."""
+        """The sample on which that row was measured, on the row's own triangulation and with its Kahler class."""
+        from cyscan.catalogs.geometry_file import geometry_from_json
+        from cyscan.store.arrays import Group
         from cyscan.store.points import load_points
 
-        return load_points(self._part(row, "points", "points_key"))
+        values = self._row(row, "points_key")
+        folder = self.store.part("points", values["points_key"])
+        own = ("kahler_moduli", "cones", "basis") if values["cones"] else ("kahler_moduli",)
+        geometry = Group(folder, "points").attributes["geometry"] | {name: values[name] for name in own}
+        return load_points(folder, geometry_from_json(geometry))
 
     def runs(self, filter: str = "") -> list[dict[str, Any]]:
         """The study's MLflow runs, in MLflow's filter syntax."""
@@ -76,16 +86,15 @@ class Study:
 
         return find_runs(self.store, filter)
 
-    def _part(self, row: str, kind: str, column: str) -> Path:
-        stored = column in self.store.schema().names
-        keys = (
-            Query(self.store, MAIN, f"id == {str(row)!r}", [column], limit=1).table()[column].to_pylist()
-            if stored
-            else []
-        )
-        if not any(keys):
-            raise InputError(f"the study has no row {row!r} with stored {kind}")
-        return self.store.part(kind, keys[0])
+    def _row(self, row: str, key: str) -> dict[str, Any]:
+        if key in self.store.schema().names:
+            for values in Query(self.store, MAIN, f"id == {str(row)!r} and {key} != none", limit=1).table().to_pylist():
+                return values
+        raise InputError(f"the study has no row {row!r} with stored {key.removesuffix('_key')}")
+
+    def _warn_if_unfinished(self) -> None:
+        if warning := self.store.unfinished():
+            warnings.warn(warning, stacklevel=3)
 
 
 def _partition(

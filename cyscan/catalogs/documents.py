@@ -133,7 +133,7 @@ def flattened(document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     >>> flattened({"kahler": {"grid": 5}, "stages": {"topology": {}}})
     {'kahler.grid': 5, 'stages.topology': {}}
     """
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in document.items():
         flat |= flattened(value, f"{prefix}{key}.") if value and isinstance(value, Mapping) else {prefix + key: value}
     return flat

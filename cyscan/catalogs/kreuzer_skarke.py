@@ -1,5 +1,6 @@
 """Lists of reflexive polytopes: PALP text, weight systems, Parquet shards and CYTools' JSON."""
 
+import fnmatch
 import itertools
 import json
 import re
@@ -9,11 +10,12 @@ from importlib.resources import files
 from typing import Any
 
 from cyscan.catalogs.palp import hodge_of, palp_vertices, parse_palp
-from cyscan.catalogs.sources import reading, text_of
+from cyscan.catalogs.sources import reading, text_of, without_query
 from cyscan.catalogs.weights import polytope_of_weights, weights_of
-from cyscan.errors import InputError
+from cyscan.errors import InputError, located
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.geometry.polytopes import ReflexivePolytope, Triangulations
+from cyscan.geometry.toric import ToricVariety
 
 SHIPPED_H11 = range(1, 6)
 HEAD_LINES = 1000
@@ -41,7 +43,12 @@ class PolytopeRecord:
         return ReflexivePolytope(_matrix(self.content.get("vertices"), "vertices"), "N")
 
     def manifolds(self, triangulations: Triangulations = "first") -> list[CalabiYau]:
-        found = CalabiYau.from_polytope(self.polytope(), triangulations)
+        """The first triangulation of an entry that has its own is that one."""
+        polytope = self.polytope()
+        if self.kind == "cytools" and "simplices" in self.content and triangulations in ("first", 1):
+            found = [CalabiYau.in_polytope(polytope, _own_fan(polytope, self.content))]
+        else:
+            found = CalabiYau.from_polytope(polytope, triangulations)
         computed = found[0].h11, found[0].h21
         if found[0].dimension == 3 and any(a not in (None, b) for a, b in zip((self.h11, self.h21), computed)):
             hint = "; are the vertices in the other lattice?" * ((self.h21, self.h11) == computed)
@@ -49,6 +56,18 @@ class PolytopeRecord:
                 f"the list has the Hodge numbers {self.h11, self.h21}, but the vertices give {computed}{hint}"
             )
         return found
+
+
+def _own_fan(polytope: ReflexivePolytope, entry: dict[str, Any]) -> ToricVariety:
+    """The rays keep the entry's order, so that its numbers and ours have the same indices."""
+    rays, cones = (_matrix(entry.get(key), key) for key in ("rays", "simplices"))
+    if sorted(rays) != sorted(polytope.rays.tolist()):
+        raise InputError("the rays must be the polytope's boundary points that are not inside facets")
+    with located("simplices"):
+        ambient = ToricVariety.from_fan(rays, cones)
+        if (ambient.curves.sum(1) < 0).any():
+            raise InputError("a cone does not lie over a face of the polytope")
+    return ambient
 
 
 def _matrix(value: Any, what: str) -> list[list[int]]:
@@ -75,7 +94,7 @@ def read_polytopes(location: str, h11: Wanted = None, h21: Wanted = None) -> Ite
     with reading(location):
         system, path = fsspec.url_to_fs(location)
         folder = "http" not in system.protocol and system.isdir(path)
-    if folder or location.lower().endswith(".parquet"):
+    if folder or without_query(location).lower().endswith(".parquet"):
         yield from _parquet_records(location, system, f"{path}/*.parquet" if folder else path, h11, h21)
         return
     with text_of(location) as lines:
@@ -112,7 +131,18 @@ def _json_records(entries: list[Any]) -> Iterator[PolytopeRecord]:
     for number, entry in enumerate(entries, start=1):
         entry = entry if isinstance(entry, dict) else {}
         h11 = int(entry["h11"]) if re.fullmatch("[0-9]{1,9}", str(entry.get("h11"))) else None
-        yield PolytopeRecord(f"entry {number}", "cytools", {"vertices": entry.get("vertices")}, h11)
+        content = {key: entry[key] for key in ("vertices", "rays", "simplices") if key in entry}
+        yield PolytopeRecord(f"entry {number}", "cytools", content, h11)
+
+
+def _matching(system: Any, pattern: str) -> list[str]:
+    """The name of a folder that exists is taken as it is, even if it has brackets or stars."""
+    folder, _, name = pattern.rpartition("/")
+    if "http" in system.protocol or system.isfile(pattern):
+        return [pattern]
+    if system.isdir(folder):
+        return sorted(path for path in system.ls(folder, detail=False) if fnmatch.fnmatch(path.split("/")[-1], name))
+    return sorted(system.glob(pattern))
 
 
 def _parquet_records(location: str, system: Any, pattern: str, h11: Wanted, h21: Wanted) -> Iterator[PolytopeRecord]:
@@ -121,8 +151,7 @@ def _parquet_records(location: str, system: Any, pattern: str, h11: Wanted, h21:
     import pyarrow.parquet as pq
 
     with reading(location):
-        paths = [pattern] if system.isfile(pattern) else sorted(system.glob(pattern))
-        if not paths:
+        if not (paths := _matching(system, pattern)):
             raise FileNotFoundError
         for path in paths:
             with system.open(path, "rb") as stream, pq.ParquetFile(stream) as file:

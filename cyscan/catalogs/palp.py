@@ -20,20 +20,27 @@ def hodge_of(header: str) -> tuple[int | None, int | None]:
 
 def parse_palp(lines: Iterable[str]) -> Iterator[tuple[int, str, list[str]]]:
     """Each header's line number, the header, and the lines below it. Titles and comments are passed over."""
-    start, header, expected = 0, "", 0
+    start, header, expected, parted = 0, "", 0, False
     rows: list[str] = []
     for number, line in enumerate(lines, start=1):
         if not _ROW.match(line := line.strip().replace("−", "-")):
+            parted = parted or bool(line.partition("#")[0])  # perhaps a damaged header
             continue
         found = _HEADER.fullmatch(line)
-        if found or (len(rows) == expected and len(line.split()) != len(rows[-1].split() if rows else ())):
+        if found or (len(rows) == expected and (parted or not rows or not _same_shape(line, rows[-1]))):
             if start:
                 yield start, header, rows
             start, header, rows, expected = number, line, [], int(found[1]) if found else -1
         elif len(rows) < MAX_ROWS:
             rows.append(line)
+        parted = False
     if start:
         yield start, header, rows
+
+
+def _same_shape(line: str, row: str) -> bool:
+    first, second = (text.partition("#")[0] for text in (line, row))
+    return ":" not in first and len(first.split()) == len(second.split())
 
 
 def palp_vertices(header: str, rows: Sequence[str]) -> list[list[int]]:

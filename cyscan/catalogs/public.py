@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cyscan.catalogs.cicy_lists import CicyRecord, read_cicy_list
 from cyscan.catalogs.kreuzer_skarke import read_polytopes
-from cyscan.catalogs.sources import reading
+from cyscan.catalogs.sources import opened, reading, resolved, without_query
 from cyscan.errors import CyscanError, InputError, located, suggestion
 
 CICY_COUNT = 7890
@@ -23,6 +23,7 @@ class PublicList:
     origin: str
     url: str | None = None
     sha256: str | None = None
+    favourable: bool = False
 
 
 LISTS = {
@@ -32,7 +33,9 @@ LISTS = {
         "https://www-thphys.physics.ox.ac.uk/projects/CalabiYau/cicylist/cicylist.txt",
         "c443a8b431d842c9b2e1cf4af19c12dce0aaeb6f11f99a29f70260b559085cd8",
     ),
-    "favourable-cicy": PublicList(("cicy/cicy3f.json", "cicy/favourcicylist.m"), "the list of arXiv:1708.07907"),
+    "favourable-cicy": PublicList(
+        ("cicy/cicy3f.json", "cicy/favourcicylist.m"), "the list of arXiv:1708.07907", favourable=True
+    ),
 }
 
 
@@ -57,14 +60,12 @@ def find_list(name: str) -> Path:
     )
 
 
-def find_polytope_file(location: str) -> str:
-    """A bare name may also be that of an installed list."""
-    installed = (folder / "ks" / os.path.basename(location) for folder in data_folders())
-    return (
-        location
-        if "://" in location or os.path.exists(location)
-        else str(next(filter(Path.exists, installed), location))
-    )
+def find_polytope_file(name: str, folder: Path) -> str:
+    """A path or URL as seen from `folder`. A bare name that is not there may be that of an installed list."""
+    location = resolved(name, folder)
+    if name != os.path.basename(name) or os.path.exists(location):
+        return location
+    return str(next(filter(Path.exists, (data / "ks" / name for data in data_folders())), location))
 
 
 def listed_cicy(name: str, number: int) -> CicyRecord:
@@ -76,8 +77,6 @@ def listed_cicy(name: str, number: int) -> CicyRecord:
 
 def fetch(name: str = "cicy", source: str | None = None) -> Path:
     """Copy a list into the user's cache, once it has been checked. `name` is a key of LISTS, or `polytopes`."""
-    import fsspec
-
     if name not in (known := [*LISTS, "polytopes"]):
         raise InputError(f"unknown list {name!r}; {suggestion(name, known)}")
     public = LISTS.get(name)
@@ -86,30 +85,33 @@ def fetch(name: str = "cicy", source: str | None = None) -> Path:
         raise InputError(f"there is no fixed address for {name}; give a path or a URL with --from")
     cache_folder().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
-        copy = Path(scratch) / Path(location.partition("?")[0]).name
-        with reading(location), fsspec.open(location, compression="infer" if public else None, expand=False) as stream:
-            copy = Path(scratch) / "list" if public else copy
-            with copy.open("wb") as out:
-                shutil.copyfileobj(stream, out)
+        copy = Path(scratch) / ("list" if public else Path(without_query(location)).name)
+        with reading(location), opened(location, "rb", unpack=bool(public)) as stream, copy.open("wb") as out:
+            shutil.copyfileobj(stream, out)
         if public and not source and hashlib.sha256(copy.read_bytes()).hexdigest() != public.sha256:
             raise CyscanError(
                 f"{location} has changed: its checksum is not the known one; to install it anyway, use --from"
             )
-        with located(location):
-            _check_cicys(copy) if public else _check_polytopes(copy)
+        try:
+            _check_cicys(copy, public) if public else _check_polytopes(copy)
+        except InputError as error:
+            raise InputError(f"{location}: {str(error).rpartition(f'{copy}: ')[2]}") from None
         target = cache_folder() / (public.names[0] if public else f"ks/{copy.name}")
         target.parent.mkdir(exist_ok=True)
         return copy.replace(target)
 
 
-def _check_cicys(path: Path) -> None:
-    numbers = set()
+def _check_cicys(path: Path, public: PublicList) -> None:
+    numbers, favourable = set(), 0
     for record in read_cicy_list(path):
         if record.problem:
             raise InputError(f"{record.place}: {record.problem}")
         numbers.add(record.number)
+        favourable += record.h11 == len(record.configuration)
     if missing := set(range(1, CICY_COUNT + 1)) - numbers:
         raise InputError(f"the list is not whole: {len(missing)} CICYs are missing, from number {min(missing)} on")
+    if (favourable > 0.9 * len(numbers)) != public.favourable:  # the two lists share their numbers: 62% and 99%
+        raise InputError(f"{favourable} of its matrices are favourable, so it is not {public.origin}")
 
 
 def _check_polytopes(path: Path) -> None:

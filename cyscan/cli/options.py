@@ -16,7 +16,7 @@ def count(text: str) -> int:
             return int(text) if str(text).isdigit() else int(float(text))
     except (ValueError, OverflowError):
         pass
-    raise InputError(f"expected a whole number, not {text!r}")
+    raise typer.BadParameter(f"expected a whole number, not {text!r}")
 
 
 def numbers(text: str | None, option: str) -> list[float] | None:

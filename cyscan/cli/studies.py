@@ -1,10 +1,11 @@
 """Commands that make and read studies."""
 
 import sys
-from contextlib import nullcontext, redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 
@@ -14,7 +15,10 @@ from cyscan.errors import InputError
 from cyscan.plain import json_text
 
 PREVIEW_ROWS = 40
-HEADLINE = "source triangulation depth parameter_re status h11 h21 kahler_moduli volume sigma sigma_err volume_ratio volume_ratio_err"
+HEADLINE = (
+    "source triangulation depth seed parameter_re parameter_im status h11 h21 kahler_moduli volume "
+    "sigma sigma_err volume_ratio volume_ratio_err"
+)
 
 
 class Format(StrEnum):
@@ -39,13 +43,15 @@ def run(
 
     if out is None and not dry_run:
         raise InputError("give --out, the folder for the study")
-    plan = Plan.of(job)
+    with redirect_stdout(sys.stderr):  # a custom stage's module may print
+        plan = Plan.of(job)
     if dry_run or out is None:
         sizes = {name: getattr(plan.extent, name) for name in ("geometries", "rows", "shards")}
         show({**sizes, "ok": 0, "skipped": 0, "failed": 0, "stages": list(plan.options)} if as_json else sizes, as_json)
         return
     try:
-        store = run_plan(plan, out, workers, address)
+        with redirect_stdout(sys.stderr):
+            store = run_plan(plan, out, workers, address)
     except KeyboardInterrupt:
         print("stopped; the same command resumes the scan", file=sys.stderr)
         raise typer.Exit(1) from None
@@ -67,7 +73,8 @@ def _headline(store: Any, table: str) -> list[str] | None:
     names = store.schema().names
     basic = {name for stage in ("topology", "sample", "metric") for name in find_stage(stage, Path()).columns}
     extra = [name for name in names[names.index("volume") + 1 : -1] if name not in basic]
-    return [*(name for name in HEADLINE.split() if name in names), *extra, "reason"]
+    drawn = "random" in store.header["settings"].get("complex_structure", {})
+    return [*(name for name in HEADLINE.split() if name in names and (drawn or name != "seed")), *extra, "reason"]
 
 
 def _print_rows(query: Any) -> None:
@@ -99,9 +106,9 @@ def query(
         raise InputError(f"{out} already exists" if out.exists() else f"there is no folder {out.parent}")
     if form == Format.parquet and not out and sys.stdout.isatty():
         raise InputError("Parquet is binary: give --out, or redirect the output")
-    if (done := len(store.finished_shards())) < store.header["shards"]:
-        print(f"warning: the scan is not finished: {done} of {store.header['shards']} shards", file=sys.stderr)
-    with out.open("w", encoding="utf-8") if out else nullcontext(sys.stdout) as stream, redirect_stdout(stream):
+    if warning := store.unfinished():
+        print(f"warning: {warning}", file=sys.stderr)
+    with _output(out) as stream, redirect_stdout(stream):
         if form == Format.table:
             _print_rows(asked)
         elif form == Format.json:
@@ -110,6 +117,18 @@ def query(
             export.write_csv(asked.batches(), asked.schema, stream)
         else:
             export.write_parquet(asked.batches(), asked.schema, stream.buffer)
+
+
+@contextmanager
+def _output(out: Path | None) -> Iterator[TextIO]:
+    """Standard output, or a file that appears only once it is whole."""
+    from cyscan.store.folders import published
+
+    if out is None:
+        yield sys.stdout
+        return
+    with published(out, out.parent) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
+        yield stream
 
 
 def _split(names: str | None) -> list[str]:

@@ -5,7 +5,7 @@ import os
 import secrets
 import site
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ QUIET = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled://",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "CYTOOLS_NO_UPDATE_CHECK": "1",  # a custom stage may import it
 }
 LOCAL = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps the node's address and listeners on loopback
@@ -35,17 +36,29 @@ def local_cores() -> int:
 
 
 @contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    """Set these variables for a while. `mock.patch.dict` would empty the environment under the tracker's thread."""
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name) if value is None else os.environ.update({name: value})
+
+
+@contextmanager
 def ray_session(address: str | None, cores: int) -> Iterator[dict[str, str]]:
     """Ray, connected. A connection that the caller already has is used as it is, and left open.
 
     Gives the environment variables that a worker should set.
     """
     private = {} if address else LOCAL | {"RAY_AUTH_TOKEN": _token}
-    with mock.patch.dict(os.environ, QUIET | private):
+    with _environment(QUIET | private):
         import ray
 
         if ray.is_initialized():
-            yield {}
+            yield QUIET
             return
         options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
         # Ray's sockets are in this folder, and their paths must stay short.
@@ -53,7 +66,7 @@ def ray_session(address: str | None, cores: int) -> Iterator[dict[str, str]]:
             try:
                 if address:
                     _connect(address, options)
-                    yield {}
+                    yield QUIET
                 else:
                     with mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False):  # if imported earlier
                         _start(Path(home), cores, options)
@@ -76,7 +89,6 @@ def _start(home: Path, cores: int, options: dict[str, Any]) -> None:
     import ray
 
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    user_packages = {"PYTHONUSERBASE": site.getuserbase()}
-    with mock.patch.dict(os.environ, HOME=str(home), **user_packages):
-        sizes = {"num_cpus": cores, "object_store_memory": OBJECT_STORE_BYTES}
-        ray.init(address="local", include_dashboard=False, _temp_dir=str(home), **sizes, **options)
+    with _environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}):
+        options = options | {"num_cpus": cores, "object_store_memory": OBJECT_STORE_BYTES}
+        ray.init(address="local", include_dashboard=False, _temp_dir=str(home), **options)

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import closing
+from typing import Any
 
 from cyscan.catalogs.documents import flattened
 from cyscan.errors import InputError
@@ -25,6 +26,8 @@ def run_plan(
     store, header = StudyStore(out), json.loads(json.dumps(plan.header()))
     with store.driven(header):
         _check_same_job(store, header)
+        if damaged := store.discard_damaged():
+            print(f"warning: {len(damaged)} damaged shard(s) will be recomputed", file=sys.stderr)
         finished, tracker = set(store.finished_shards()), Tracker(store)
         try:
             if len(finished) < plan.extent.shards:
@@ -38,8 +41,11 @@ def run_plan(
     return store
 
 
-def _check_same_job(store: StudyStore, header: dict) -> None:
-    old, new = (flattened({**h["settings"], "columns": h["tables"]}) for h in (store.header, header))
+def _check_same_job(store: StudyStore, header: dict[str, Any]) -> None:
+    old, new = (
+        flattened({**h["settings"], "columns": h["tables"], "shard_rows": h["shard_rows"]})
+        for h in (store.header, header)
+    )
     for key in {**old, **new}:
         if old.get(key) != new.get(key):
             before, now = (f"{values[key]!s:.80}" if key in values else "not given" for values in (old, new))

@@ -12,7 +12,7 @@ from cyscan.catalogs.cicy_lists import CicyRecord, read_cicy_list
 from cyscan.catalogs.kreuzer_skarke import PolytopeRecord, read_polytopes, shipped_polytopes
 from cyscan.catalogs.load import load_geometry
 from cyscan.catalogs.public import find_list, find_polytope_file
-from cyscan.catalogs.sources import resolved
+from cyscan.catalogs.sources import resolved, without_query
 from cyscan.errors import InputError, OutOfScope, located
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.geometry.splitting import representations
@@ -29,7 +29,8 @@ class Entry:
     def manifolds(self) -> Iterator[tuple[CalabiYau, dict[str, Any]]]:
         for index, manifold in enumerate(self.build()):
             numbered = {"triangulation": index} if "triangulation" in self.columns else {}
-            yield replace(manifold, seed=self.columns["seed"]), {**self.columns, **numbered}
+            seed = self.columns["seed"]  # a copy would compute its cached numbers again
+            yield manifold if manifold.seed == seed else replace(manifold, seed=seed), {**self.columns, **numbered}
 
 
 def entry_columns(job: Job) -> dict[str, Any]:
@@ -53,7 +54,7 @@ def entries(job: Job, folder: Path) -> Iterator[Entry]:
         draws, empty = (job.complex_structure and job.complex_structure.random) or 1, True
         for entry, draw in ((entry, draw) for entry in found for draw in range(draws)):
             empty = False
-            yield replace(entry, columns={**entry.columns, "seed": job.seed + draw})
+            yield replace(entry, columns={**entry.columns, "seed": entry.columns.get("seed", job.seed) + draw})
         if empty:
             raise InputError("nothing in the list matches")
 
@@ -64,10 +65,11 @@ def _polytopes(options: KreuzerSkarke, folder: Path) -> Iterator[Entry]:
         named = ((f"ks:{h11}:{number}", record) for h11, records in sets for number, record in records)
         named = ((source, record) for source, record in named if not options.h21 or record.h21 in options.h21)
     else:
-        records = read_polytopes(find_polytope_file(resolved(options.file, folder)), options.h11, options.h21)
+        records = read_polytopes(find_polytope_file(options.file, folder), options.h11, options.h21)
         named = ((f"{_short(options.file)} {record.place}", record) for record in records)
     for source, record in itertools.islice(named, options.limit):
-        content = [record.content, record.h11, record.h21, options.triangulations]
+        unchecked = [options.h11, options.h21] if None in (record.h11, record.h21) else None  # the worker filters these
+        content = [record.content, record.h11, record.h21, options.triangulations, unchecked]
         yield Entry(source, content, partial(_hypersurfaces, record, options), {"triangulation": None})
 
 
@@ -81,7 +83,7 @@ def _hypersurfaces(record: PolytopeRecord, options: KreuzerSkarke) -> list[Calab
 
 def _short(location: str) -> str:
     """Without the folders, or a URL's password and query."""
-    return os.path.basename(location.partition("?")[0].rstrip("/") if "://" in location else location.rstrip("/"))
+    return os.path.basename(without_query(location).rstrip("/"))
 
 
 def _cicys(options: Cicys, folder: Path) -> Iterator[Entry]:
@@ -94,17 +96,26 @@ def _cicys(options: Cicys, folder: Path) -> Iterator[Entry]:
     for record in itertools.islice(records, options.limit):
         source = f"{_short(options.file)} {record.place}" if options.file else f"{name}:{record.number}"
         for depth, form in _forms(replace(record, symmetries=None), options):
-            columns = {"cicy": record.number, "depth": depth}
-            yield Entry(source, [form.configuration, form.problem, form.h11, form.h21], partial(_cicy, form), columns)
+            columns = {"cicy": record.number} | ({"depth": depth} if options.representations else {})
+            yield Entry(
+                source,
+                [form.configuration, form.problem, form.h11, form.h21, form.euler],
+                partial(_cicy, form),
+                columns,
+            )
 
 
 def _forms(record: CicyRecord, options: Cicys) -> Iterator[tuple[int, CicyRecord]]:
     yield 0, record
     if options.representations and not record.problem:
-        forms = representations(record.configuration, options.representations.depth)
         try:
+            record.manifold()
+        except InputError:
+            return  # its own row says why
+        try:
+            forms = representations(record.configuration, options.representations.depth)
             for form in itertools.islice(forms, 1, options.representations.limit):
-                yield form.depth, replace(record, configuration=tuple(map(tuple, form.configuration.tolist())), c2=None)
+                yield form.depth, replace(record, configuration=form.configuration, c2=None)
         except InputError as error:
             yield 1, replace(record, problem=f"it has no representations: {error}")
 
@@ -132,7 +143,8 @@ def _listed(job: Job, folder: Path) -> Iterator[Entry]:
                 os.fspath(geometry) if isinstance(geometry, str | os.PathLike) else manifold.name or f"list[{index}]"
             )
             prefix, _, number = source.lower().partition(":")
-            columns = {
+            columns: dict[str, Any] = {
+                "seed": manifold.seed,  # a CalabiYau object has its own
                 "name": manifold.name,
                 "cicy": int(number) if prefix.strip().endswith("cicy") and number.strip().isdigit() else None,
             }

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -24,8 +24,8 @@ SHARD_ROWS = 8192
 FIRST_ENTRIES, MOST_ENTRIES = 64, 2048  # per shard: small scans spread over the workers, and large ones make few files
 
 FIRST_COLUMNS = {"id": str, "source": str, "status": str, "reason": str}
-CORE_COLUMNS = {"dimension": int, "h11": int, "h21": int, "euler": int, "favourable": bool}
-CORE_COLUMNS |= {"kahler_index": int, "kahler_moduli": list[float], "volume": float}  # type: ignore[dict-item]
+CORE_COLUMNS: dict[str, Any] = {"dimension": int, "h11": int, "h21": int, "euler": int, "favourable": bool}
+CORE_COLUMNS |= {"kahler_index": int, "kahler_moduli": list[float], "volume": float}
 
 
 @dataclass(frozen=True)
@@ -94,17 +94,34 @@ class Plan:
                     if column in (*fixed, "traceback") or (":" in name and column in tables[MAIN]):
                         raise InputError(f"there is already a column {column!r}")
                     tables[MAIN][column] = type_name(kind)
+                for column in itertools.chain(stage.columns, *stage.tables.values()):
+                    if not str(column).isidentifier() or column in ("id", "source"):
+                        raise InputError(f"a column cannot be called {column!r}")
                 for table, columns in stage.tables.items():
-                    if table in tables or not table.isidentifier():
+                    if table in tables or table in stage.columns or not table.isidentifier():
                         raise InputError(f"a table cannot be called {table!r}")
-                    linked = {"id": str, "source": str} | entry_columns(self.job) | dict(columns)
+                    linked = self.links | dict(columns)
                     tables[table] = {column: type_name(kind) for column, kind in linked.items()}
         tables[MAIN]["traceback"] = "str"
         return tables
 
+    @cached_property
+    def links(self) -> dict[str, Any]:
+        """The columns that a row of another table takes from its row in the main one."""
+        return {"id": str, "source": str} | entry_columns(self.job)
+
+    @property
+    def shard_rows(self) -> int:
+        return max(1, min(SHARD_ROWS, int(SHARD_SECONDS / (self.cost + 1e-9))))
+
+    def for_workers(self) -> Self:
+        """Without the listed geometries, which can be large, or be objects that do not travel. Shards bring them."""
+        geometries = self.job.geometries
+        listed = geometries.model_copy(update={"listed": geometries.listed and [None]})
+        return replace(self, job=self.job.model_copy(update={"geometries": listed}))
+
     def shards(self) -> Iterator[Shard]:
-        points = self.job.kahler.count
-        rows = max(1, min(SHARD_ROWS, int(SHARD_SECONDS / (self.cost + 1e-9))))
+        points, rows = self.job.kahler.count, self.shard_rows
         found, index = entries(self.job, self.folder), 0
         while batch := tuple(itertools.islice(found, self._entries_in(index, rows // points))):
             for start in range(0, points, rows):
@@ -122,23 +139,25 @@ class Plan:
             shards, rows = shards + 1, rows + shard.size
             if shard.kahler.start == 0:
                 geometries += len(shard.entries)
-                inputs.update(digest([(entry.content, entry.columns["seed"]) for entry in shard.entries]).encode())
+                inputs.update(digest([(entry.content, entry.columns) for entry in shard.entries]).encode())
         return Extent(geometries, shards, rows, inputs.hexdigest())
 
     def _check_classes(self) -> None:
         """A listed class that suits none of the listed geometries is a mistake."""
         if not self.job.geometries.listed or not self.job.kahler.points:
             return
-        for index, moduli in enumerate(self.job.kahler.points):
-            fault = None
-            for entry in entries(self.job, self.folder):
+        faults = dict.fromkeys(range(len(self.job.kahler.points)), "")
+        for entry in entries(self.job, self.folder):
+            (manifold,) = entry.build()
+            for index, fault in list(faults.items()):
                 try:
-                    entry.build()[0].kahler_class(moduli)
-                    break
+                    manifold.kahler_class(self.job.kahler.points[index])
+                    del faults[index]
                 except OutOfScope as error:
-                    fault = fault or f"{entry.source}: {error}"
-            else:
-                raise InputError(f"kahler.points[{index}]: {fault}")
+                    faults[index] = fault or f"{entry.source}: {error}"
+            if not faults:
+                return
+        raise InputError(f"kahler.points[{min(faults)}]: {faults[min(faults)]}")
 
     def header(self) -> dict[str, Any]:
         """What a study keeps of its job. A run resumes it only if `settings` and `inputs` are the same."""
@@ -146,5 +165,6 @@ class Plan:
             mode="json", by_alias=True, exclude_none=True, exclude={"geometries", "name", "timeout"}
         )
         extent = self.extent
-        sizes = {"geometries": extent.geometries, "shards": extent.shards, "inputs": extent.inputs}
+        sizes = {"geometries": extent.geometries, "inputs": extent.inputs}
+        sizes |= {"shards": extent.shards, "shard_rows": self.shard_rows}
         return {"name": self.name, "settings": job | {"stages": self.options}, **sizes, "tables": self.tables}

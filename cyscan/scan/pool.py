@@ -1,9 +1,10 @@
 """A few long-lived Ray actors, each on one shard at a time, replaced when they hang or die."""
 
 import os
+import pickle
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +28,10 @@ class Actor(Worker):
         if not store.exists:
             raise InputError(f"a worker cannot see {store.folder}; on a cluster, --out must be on a shared file system")
         super().__init__(plan, store)
+
+    def receive(self, shard: bytes, careful: bool, fatal: Mapping[Position, str]) -> Position | Counter[str]:
+        """The shard comes as bytes, since Ray would make its arrays read-only, and Numba then compiles afresh."""
+        return self.begin(pickle.loads(shard), careful, fatal)
 
 
 @dataclass
@@ -58,14 +63,14 @@ class _Call:
 
 class Pool:
     def __init__(self, plan: Plan, store: StudyStore, workers: int, environment: dict[str, str]) -> None:
-        self.plan, self.workers, self._arguments = plan, workers, (ray.put(plan), store, environment)
-        self._class = ray.remote(num_cpus=1, num_gpus=_gpu_share(plan, workers))(Actor)
+        self.plan, self.workers, self._arguments = plan, workers, (ray.put(plan.for_workers()), store, environment)
+        self._class: Any = ray.remote(num_cpus=1, num_gpus=_gpu_share(plan, workers))(Actor)
         self._calls: dict[Any, _Call] = {}
         self._idle: list[Any] = []
         self._again: deque[_Task] = deque()
         self._failed_starts = 0
 
-    def run(self, shards: Iterator[Shard]) -> Iterator[tuple[Shard, Counter[str]]]:
+    def run(self, shards: Iterator[Shard]) -> Generator[tuple[Shard, Counter[str]], None, None]:
         """Each shard with its counts, once it is stored. No more are read than are being worked on."""
         tasks = (_Task(shard, careful=self.plan.cost > 0) for shard in shards)
         try:
@@ -76,7 +81,7 @@ class Pool:
                     self._again.append(task)
                 if self._again and self._idle:
                     actor, task = self._idle.pop(), self._again.popleft()
-                    self._await(actor.begin.remote(task.shard, task.careful, task.fatal), actor, task)
+                    self._await(actor.receive.remote(pickle.dumps(task.shard), task.careful, task.fatal), actor, task)
                 elif self._again or any(call.task for call in self._calls.values()):
                     yield from self._collect()
                 else:
@@ -93,12 +98,12 @@ class Pool:
         self._calls[result] = _Call(actor, task, time.monotonic() + self.plan.timeout)
 
     def _collect(self) -> Iterator[tuple[Shard, Counter[str]]]:
+        if late := [result for result, call in self._calls.items() if call.deadline < time.monotonic()]:
+            for result in ray.wait(late, num_returns=len(late), timeout=0.1)[1]:
+                reason = f"no result within the time limit of {self.plan.timeout:g} s"
+                self._replace(self._calls.pop(result), reason, True)
         ready, _ = ray.wait(list(self._calls), timeout=0.5)
         if not ready:
-            for result in [result for result, call in self._calls.items() if call.deadline < time.monotonic()]:
-                self._replace(
-                    self._calls.pop(result), f"no result within the time limit of {self.plan.timeout:g} s", True
-                )
             return
         call = self._calls.pop(ready[0])
         try:

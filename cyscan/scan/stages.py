@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import json
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping
@@ -30,7 +31,7 @@ class Row:
     manifold: CalabiYau
     kahler_moduli: Floats
     seed: int
-    values: dict[str, Any]
+    values: Mapping[str, Any]
     store: StudyStore = field(repr=False)
     stages: Mapping[str, Mapping[str, Any]] = field(repr=False)  # the job's, with their options
     points: "Points" = field(init=False, repr=False)  # after the stage `sample`
@@ -75,12 +76,14 @@ def find_stage(name: str, folder: Path) -> Stage:
         if name not in built_in_stages():
             raise InputError(f"unknown stage {name!r}; {suggestion(name, built_in_stages())}")
         return built_in_stages()[name]
+    if module == "__main__":
+        raise InputError(f"workers cannot import the stage {name!r}; move it into a module")
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
     try:
         stage = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError, ValueError, TypeError, SyntaxError) as error:
-        raise InputError(f"cannot load the stage {name!r}: {error}") from None
+    except Exception as error:  # the module is the user's, and may raise anything
+        raise InputError(f"cannot load the stage {name!r}: {type(error).__name__}: {error}") from None
     if not isinstance(stage, Stage):
         raise InputError(f"{name!r} is not a cyscan.Stage")
     return stage
@@ -111,6 +114,6 @@ def _checked_options(stage: Stage, options: dict[str, Any]) -> dict[str, Any]:
         return validate(stage.options, options).model_dump(mode="json", exclude_none=True)
     try:
         inspect.signature(stage.function).bind(None, **options)
-    except TypeError as error:
+        return json.loads(json.dumps(options, allow_nan=False))  # as the study will keep them
+    except (TypeError, ValueError) as error:
         raise InputError(str(error)) from None
-    return options

@@ -1,5 +1,6 @@
-"""MLflow as a view of a study: a run for the scan, and a child run for each metric. All of it is read from the store."""
+"""MLflow as a view of a study: a run for the scan, and a child run for each metric, all read from the store."""
 
+import itertools
 import logging
 import os
 import queue
@@ -8,6 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,34 +21,45 @@ from cyscan.store.tables import read_rows
 EXPERIMENT = "cyscan"
 RETRY_SECONDS = 20
 PRIVATE = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
-IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
-PARAMETERS = (
-    "source",
-    "name",
-    "cicy",
-    "triangulation",
-    "seed",
-    "h11",
-    "h21",
-    "kahler_moduli",
-    "parameter_re",
-    "parameter_im",
-)
+DEFAULTS = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+    "MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool",  # a pooled connection would outlive a study that is deleted
+}
+PARAMETERS = "source name cicy triangulation seed h11 h21 kahler_moduli parameter_re parameter_im"
+
+_logging = threading.Lock()  # the tracker of an interrupted scan may still be at work when the next one starts
 
 
 def tracking_uri(store: StudyStore) -> str:
+    """Where the runs of an existing study are."""
+    store.header  # noqa: B018  (refuses a folder that is no study)
+    if server := os.environ.get("MLFLOW_TRACKING_URI"):
+        return server
+    if not (database := store.folder / "mlflow.db").exists():
+        raise InputError(f"{store.folder} has no mlflow.db; run the job again to make it, or set MLFLOW_TRACKING_URI")
+    return _sqlite(database)
+
+
+def _sqlite(database: Path) -> str:
     import sqlalchemy
 
-    local = sqlalchemy.URL.create("sqlite", database=str(store.folder / "mlflow.db"))
-    return os.environ.get("MLFLOW_TRACKING_URI") or local.render_as_string()
+    return sqlalchemy.URL.create("sqlite", database=str(database)).render_as_string()
 
 
-def _client(store: StudyStore) -> Any:
-    os.environ.update(IMPATIENT | dict(os.environ) | PRIVATE)
+def _client(uri: str) -> Any:
+    os.environ.update({name: os.environ.get(name, value) for name, value in DEFAULTS.items()} | PRIVATE)
     from mlflow import MlflowClient
 
     logging.getLogger("mlflow").setLevel(logging.ERROR)
-    return MlflowClient(tracking_uri(store))
+    return MlflowClient(uri)
+
+
+def _create_database(store: StudyStore) -> None:
+    """MLflow takes seconds to lay out a database, and cannot open one that was cut off halfway."""
+    if not os.environ.get("MLFLOW_TRACKING_URI") and not (database := store.folder / "mlflow.db").exists():
+        with store.publishing(database) as draft:
+            _client(_sqlite(draft)).create_experiment(EXPERIMENT, _artifacts(store))
 
 
 def _search(client: Any, store: StudyStore, condition: str = "") -> Iterator[Any]:
@@ -64,8 +77,7 @@ def _search(client: Any, store: StudyStore, condition: str = "") -> Iterator[Any
 
 def find_runs(store: StudyStore, condition: str = "") -> list[dict[str, Any]]:
     """The study's runs as plain values. `condition` is in MLflow's filter syntax."""
-    store.header  # noqa: B018  (MLflow would make a database in any folder)
-    client = _client(store)
+    client = _client(tracking_uri(store))
     from mlflow.exceptions import MlflowException
 
     try:
@@ -83,7 +95,6 @@ def find_runs(store: StudyStore, condition: str = "") -> list[dict[str, Any]]:
 
 def serve(store: StudyStore, port: int) -> None:
     """Become MLflow's web server. It has no login, so it listens on loopback only."""
-    store.header  # noqa: B018
     if (uri := tracking_uri(store)).startswith(("http://", "https://")):
         raise InputError("MLFLOW_TRACKING_URI names a server, which has its own web page")
     print(f"MLflow is starting at http://127.0.0.1:{port}; stop it with Ctrl-C", file=sys.stderr, flush=True)
@@ -103,7 +114,8 @@ class Tracker:
         self.store, self.error = store, ""
         self._shards: queue.SimpleQueue[int | None] = queue.SimpleQueue()
         self._closed = threading.Event()
-        self._summary: tuple[str, Mapping[str, float]] = ("KILLED", {})
+        self._status = "RUNNING"
+        self._counts: Mapping[str, float] = {}
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
@@ -111,8 +123,8 @@ class Tracker:
         self._shards.put(shard)
 
     def close(self, status: str, counts: Mapping[str, float], patience: float | None = None) -> str:
-        """Wait for the backlog. Returns why MLflow is behind, if it is."""
-        self._summary = status, counts
+        """End the scan's run, after the backlog if it has FINISHED. Returns why MLflow is behind, if it is."""
+        self._status, self._counts = status, counts
         self._closed.set()
         self._shards.put(None)
         self._thread.join(patience)
@@ -122,7 +134,8 @@ class Tracker:
         while True:
             last = self._closed.is_set()
             try:
-                self._log_all()
+                with _logging:
+                    self._log_all()
                 self.error = ""
                 return
             except Exception as error:  # whatever MLflow or its database raises, the scan goes on
@@ -132,25 +145,26 @@ class Tracker:
                 self._closed.wait(RETRY_SECONDS)
 
     def _log_all(self) -> None:
+        _create_database(self.store)
         view = _View(self.store)
-        for shard in self.store.finished_shards():
+        for shard in itertools.chain(self.store.finished_shards(), self._announced()):
+            if self._status not in ("RUNNING", "FINISHED"):
+                break
             view.log_shard(shard)
+        view.log(view.parent, self._counts, {})
+        view.client.set_terminated(view.parent, self._status)
+
+    def _announced(self) -> Iterator[int]:
         while not (self._closed.is_set() and self._shards.empty()):
             if (shard := self._shards.get()) is not None:
-                view.log_shard(shard)
-        status, counts = self._summary
-        view.log(view.parent, counts, {})
-        view.client.set_terminated(view.parent, status)
+                yield shard
 
 
 class _View:
     def __init__(self, store: StudyStore) -> None:
-        self.store, self.client, header = store, _client(store), store.header
+        self.store, self.client, header = store, _client(tracking_uri(store)), store.header
         experiment = self.client.get_experiment_by_name(EXPERIMENT)
-        artifacts = None if os.environ.get("MLFLOW_TRACKING_URI") else _artifacts(store)
-        self.experiment = (
-            experiment.experiment_id if experiment else self.client.create_experiment(EXPERIMENT, artifacts)
-        )
+        self.experiment = experiment.experiment_id if experiment else self.client.create_experiment(EXPERIMENT)
         self.tags = {"cyscan.study": header["uuid"]}
         self.logged: set[str] = set()
         self.parent = ""
@@ -186,14 +200,15 @@ class _View:
                 folder: Path = self.store.part("metrics", row["metric_key"])
                 tags = {"mlflow.parentRunId": self.parent, "cyscan.row": row["id"], "cyscan.model": str(folder)}
                 run = self._create(f"{row['source']} t={[round(t, 3) for t in row['kahler_moduli']]}", tags)
-                parameters = {name: row[name] for name in PARAMETERS if row.get(name) is not None}
+                parameters = {name: row[name] for name in PARAMETERS.split() if row.get(name) is not None}
                 numbers = {
                     name: value for name, value in row.items() if type(value) in (int, float) and name not in parameters
                 }
                 options = self.store.header["settings"]["stages"]["metric"]
-                self.log(
-                    run, numbers, parameters | options, Group(folder, "metric")["curve"] if folder.exists() else ()
-                )
+                curve: Any = ()
+                with suppress(CyscanError):  # a model that is damaged or deleted must not hold up the other rows
+                    curve = Group(folder, "metric")["curve"]
+                self.log(run, numbers, parameters | options, curve)
                 self.client.set_terminated(run)
                 self.logged.add(row["id"])
 

@@ -6,6 +6,7 @@ import traceback
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
+from types import MappingProxyType
 from typing import Any
 
 from cyscan.errors import CyscanError, InputError, OutOfScope, located
@@ -36,7 +37,7 @@ class Worker:
         return self.step()
 
     def step(self) -> Position | Counter[str]:
-        """Work for a second or, if careful, on one position. Returns the next, or the counts once the shard is stored."""
+        """Work for a second or, if careful, on one position. Returns the next, or the stored shard's counts."""
         until = time.monotonic() + STEP_SECONDS
         try:
             while True:
@@ -88,13 +89,15 @@ class Worker:
     def _run_stages(self, manifold: CalabiYau, values: dict[str, Any], tables: Tables) -> None:
         t = manifold.kahler_class(values["kahler_moduli"])
         values |= class_volume(manifold, t)
-        row = Row(manifold, t, self.plan.job.seed, values, self.store, self.plan.options)
+        row = Row(manifold, t, self.plan.job.seed, MappingProxyType(values), self.store, self.plan.options)
         for name, stage in self.stages.items():
-            result = dict(stage.function(row, **self.plan.options[name]))
-            found = {table: result.pop(table, ()) for table in stage.tables}
-            values |= result if ":" not in name else self._checked(name, result, stage.columns, MAIN)
-            for table, rows in found.items():
-                tables[table] += [values | self._checked(name, more, stage.tables[table], table) for more in rows]
+            if not isinstance(result := stage.function(row, **self.plan.options[name]), Mapping):
+                raise InputError(f"{name}: a stage returns a dictionary of its columns, not {result!r:.80}")
+            own = {column: value for column, value in result.items() if column not in stage.tables}
+            values |= own if ":" not in name else self._checked(name, own, stage.columns, MAIN)
+            link = {column: values.get(column) for column in self.plan.links}
+            for table, columns in stage.tables.items():
+                tables[table] += [link | self._checked(name, more, columns, table) for more in result.get(table, ())]
 
     def _checked(
         self, stage: str, values: Mapping[str, Any], declared: Mapping[str, Any], table: str
@@ -107,12 +110,15 @@ class Worker:
 
 @contextmanager
 def _outcome(values: dict[str, Any]) -> Iterator[None]:
-    """Record what happens inside as the row's status. A fault of the disk is no fault of the row, and stops the scan."""
+    """Record what happens inside as the row's status. A fault of the disk is not the row's, and stops the scan."""
     try:
         yield
         values["status"] = "ok"
     except CyscanError as error:
-        values |= {"status": "skipped" if isinstance(error, OutOfScope) else "failed", "reason": str(error)}
+        values |= {
+            "status": "skipped" if isinstance(error, OutOfScope) else "failed",
+            "reason": " ".join(str(error).split()),
+        }
     except Exception as error:
         if isinstance(error, OSError) and error.errno in DISK_ERRORS:
             raise

@@ -15,8 +15,9 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from cyscan.errors import InputError, StoreError, suggestion
+from cyscan.identity import digest
 from cyscan.store.folders import FORMAT, check_format, new_folder, published
-from cyscan.store.tables import read_rows, schema_of, write_rows
+from cyscan.store.tables import open_rows, read_rows, schema_of, write_rows
 
 T = TypeVar("T")
 
@@ -39,9 +40,12 @@ class StudyStore:
             raise InputError(f"{self.folder} holds no study; `cyscan run JOB --out DIR` makes one")
         try:
             header = json.loads((self.folder / "study.json").read_bytes())
-        except ValueError as error:
+            version, checksum = header["format"], header.pop("checksum", None)
+        except (ValueError, KeyError, TypeError) as error:
             raise StoreError(f"{self.folder / 'study.json'} is damaged: {error}") from None
-        check_format(header.get("format"), self.folder)
+        check_format(version, self.folder)
+        if checksum != digest(header):
+            raise StoreError(f"{self.folder / 'study.json'} is damaged: its checksum does not match")
         return header
 
     @contextmanager
@@ -60,7 +64,7 @@ class StudyStore:
             if not self.exists:
                 header = {"format": FORMAT, "cyscan": version("cyscan"), "uuid": uuid.uuid4().hex, **header}
                 with self.publishing(self.folder / "study.json") as draft:
-                    draft.write_text(json.dumps(header, indent=1))
+                    draft.write_text(json.dumps({**header, "checksum": digest(header)}, indent=1))
             yield
         finally:
             shutil.rmtree(self.folder / "staging", ignore_errors=True)
@@ -95,6 +99,23 @@ class StudyStore:
 
     def finished_shards(self) -> list[int]:
         return sorted(int(path.stem) for path in (self.folder / "tables" / MAIN).glob(f"*/{'[0-9]' * 9}.parquet"))
+
+    def discard_damaged(self) -> list[int]:
+        """Mark as unfinished, and return, the shards of which some table's file is missing or damaged."""
+        damaged, tables = [], self.header["tables"]
+        for shard in self.finished_shards():
+            try:
+                for table in tables:
+                    open_rows(self.shard_path(shard, table))
+            except StoreError:
+                self.shard_path(shard).unlink()
+                damaged.append(shard)
+        return damaged
+
+    def unfinished(self) -> str:
+        """A warning, if the tables are not whole."""
+        done, shards = len(self.finished_shards()), self.header["shards"]
+        return f"the scan is not finished: {done} of {shards} shards" * (done < shards)
 
     def counts(self) -> dict[str, int]:
         counts: Counter[str] = Counter()

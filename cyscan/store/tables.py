@@ -1,6 +1,7 @@
-"""One shard of a table, as a Parquet file with checksums."""
+"""One shard of a table, as a Parquet file with a checksum."""
 
 import typing
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ import pyarrow.parquet as pq
 from cyscan.errors import InputError, StoreError
 
 _TYPES = {"bool": pa.bool_(), "int": pa.int64(), "float": pa.float64(), "str": pa.string()}
+_SEAL = b"crc32:"  # and eight digits. Parquet's own checksums leave out the footer and the headers of the pages
+_BLANK = b"00000000"
 
 
 def type_name(annotation: Any) -> str:
@@ -33,20 +36,48 @@ def schema_of(columns: Mapping[str, str]) -> pa.Schema:
 
 
 def checked(name: str, value: Any, kind: str) -> Any:
-    """The value, if its column can hold it without loss."""
+    """The value, if its column can hold it without loss. Whole and real numbers convert, and nothing else does."""
     try:
-        return pa.array([value]).cast(schema_of({name: kind}).types[0])[0].as_py()
-    except (pa.ArrowException, OverflowError):
-        raise InputError(f"the column {name} holds {kind}, not {value!r:.80}") from None
+        given = pa.array([value.tolist() if hasattr(value, "tolist") else value])
+        wanted = schema_of({name: kind}).types[0]
+        if _family(given.type) in (pa.null(), _family(wanted)):
+            return given.cast(wanted)[0].as_py()
+    except (pa.ArrowException, OverflowError, ValueError):
+        pass
+    raise InputError(f"the column {name} holds {kind}, not {value!r:.80}")
+
+
+def _family(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_list(kind):
+        return _family(kind.value_type)
+    return pa.float64() if pa.types.is_integer(kind) or pa.types.is_floating(kind) else kind
 
 
 def write_rows(path: Path, rows: Sequence[Mapping[str, Any]], schema: pa.Schema) -> None:
-    pq.write_table(pa.Table.from_pylist(rows, schema), path, compression="zstd", write_page_checksum=True)
+    """The footer holds the CRC-32 of the whole file, taken with zeros in place of its own digits."""
+    sink = pa.BufferOutputStream()
+    with pq.ParquetWriter(sink, schema, compression="zstd") as writer:
+        writer.write_table(pa.Table.from_pylist(rows, schema))
+        writer.add_key_value_metadata({"cyscan": _SEAL + _BLANK})
+    path.write_bytes(_sealed(sink.getvalue().to_pybytes()))
+
+
+def _sealed(data: bytes) -> bytes:
+    before, seal, after = data.rpartition(_SEAL)
+    pieces = before + seal, after[len(_BLANK) :]
+    return (b"%08x" % zlib.crc32(_BLANK.join(pieces))).join(pieces)
+
+
+def open_rows(path: Path) -> pq.ParquetFile:
+    """The file, once its checksum has been verified."""
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        raise StoreError(f"{path} is missing; run the job again to recompute it") from None
+    if data != _sealed(data):
+        raise StoreError(f"{path} is damaged; run the job again to recompute it")
+    return pq.ParquetFile(pa.BufferReader(data))
 
 
 def read_rows(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
-    try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
-            return file.read(columns, use_threads=False)
-    except (pa.ArrowException, OSError) as error:
-        raise StoreError(f"{path} is damaged; delete it and run the job again ({error})") from None
+    return open_rows(path).read(columns, use_threads=False)
