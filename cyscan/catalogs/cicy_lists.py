@@ -172,7 +172,7 @@ def _checked(blank: CicyRecord, values: dict[str, Any]) -> CicyRecord:
         raise InputError(f"c2 has {len(c2)} entries for {len(matrix)} rows")
     product = values.get("isprod") is True or values.get("h11") == values.get("h21") == 0
     h11, h21 = (None, None) if product else (values.get("h11"), values.get("h21"))
-    listed = {"euler": values.get("eta"), "symmetries": values.get("symmetries")}
+    listed: dict[str, Any] = {"euler": values.get("eta"), "symmetries": values.get("symmetries")}
     return replace(blank, configuration=matrix, h11=h11, h21=h21, c2=c2, product=product, **listed)
 
 

@@ -53,7 +53,7 @@ def threefold_configuration(geometry: Any) -> Ints:
         try:
             matrix = np.asarray(geometry)
         except ValueError:
-            matrix = np.empty(0)
+            matrix = np.empty(0, np.int64)
         if matrix.ndim != 2 or matrix.dtype.kind not in "iu" or not matrix.size or matrix.min() < 0:
             raise InputError("a configuration matrix needs rows of one length, of whole numbers that are not negative")
     rows = matrix.tolist()
