@@ -12,7 +12,9 @@ _HOMES = {
     "OutOfScope": "errors",
     "Stage": "scan.stages",
     "describe": "geometry.description",
+    "export_cymetric": "sampling.cymetric",
     "fit_metric": "metrics.fit",
+    "import_cymetric": "sampling.cymetric",
     "load_geometry": "catalogs.load",
     "load_metric": "store.metrics",
     "load_points": "store.points",
@@ -23,6 +25,7 @@ _HOMES = {
     "sample": "sampling.sample",
     "save_metric": "store.metrics",
     "save_points": "store.points",
+    "section_metric": "metrics.sections",
 }
 __all__ = list(_HOMES)
 

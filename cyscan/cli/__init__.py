@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cyscan.cli import catalogs, describe, metric, sample, studies
+from cyscan.cli import catalogs, compiling, describe, metric, sample, studies
 from cyscan.errors import CyscanError, InputError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 for command in (studies.run, studies.query, studies.runs, studies.ui, describe.describe, sample.sample, metric.metric):
     app.command()(command)
+app.command("compile")(compiling.compile_kernels)
 app.add_typer(catalogs.app, name="data")
 
 

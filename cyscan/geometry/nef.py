@@ -32,17 +32,22 @@ class NefBundles:
 
     @classmethod
     def of(cls, ambient: ToricVariety) -> Self:
-        """The least Cartier multiples of the cone's generators; higher ones, if those do not embed the smooth part."""
+        """The least Cartier multiples of the cone's generators.
+
+        Where those fail to embed the smooth part, so that their metric would be degenerate, an ample bundle joins them.
+        """
         if ambient.factors is not None:
             unit = np.eye(ambient.coordinates, dtype=np.int64)
             return cls._from_sections(ambient, [unit[row > 0] for row in ambient.charges])
         divisors = [_cartier(ambient, ray) for ray in _nef_rays(ambient)]
+        generators, ample = [_sections(ambient, divisor) for divisor in divisors], []
         for multiple in itertools.count(1):
-            bundles = cls._from_sections(ambient, [_sections(ambient, multiple * divisor) for divisor in divisors])
+            bundles = cls._from_sections(ambient, generators + ample)
             if len(bundles.exponents) > MAX_SECTIONS:
                 raise OutOfScope(f"the nef cone's generators have more than the limit of {MAX_SECTIONS} sections")
             if bundles._embed(ambient):
                 break
+            ample = [_sections(ambient, multiple * np.sum(divisors, axis=0))]
         return bundles
 
     @classmethod
@@ -112,7 +117,7 @@ def _nef_rays(ambient: ToricVariety) -> list[list[int]]:
 
 
 def _cartier(ambient: ToricVariety, moduli: list[int]) -> Ints:
-    """The least multiple of a class whose polytope has lattice vertices, as a divisor with one of them at the origin."""
+    """The least multiple of a class whose polytope has lattice vertices, as a divisor with a vertex at the origin."""
     divisor = np.zeros(ambient.coordinates, np.int64)
     divisor[list(ambient.basis)] = moduli
     duals, volumes = ambient.dual_bases

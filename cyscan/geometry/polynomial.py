@@ -55,7 +55,7 @@ class Polynomial:
         return cls.from_terms(exponents.tolist(), coefficients, exponents.shape[1])
 
     def residuals(self, z: Complexes) -> Floats:
-        """|p(z)| over the sum of the moduli of its terms, at points with no zero coordinate. Scaling z leaves it fixed."""
+        """|p(z)| over the sum of the moduli of its terms, at points with no zero coordinate, in any scaling."""
         logs = np.log(z) @ self.exponents.T + np.log(self.coefficients)
         terms = np.exp(logs - logs.real.max(1, keepdims=True))
         return np.abs(terms.sum(1)) / np.abs(terms).sum(1)

@@ -118,7 +118,7 @@ class ToricVariety:
 
     @cached_property
     def curves(self) -> Ints:
-        """Generators C of the Mori cone, as primitive rows C . D_i. There is one per class of wall; some are redundant."""
+        """Generators C of the Mori cone, as primitive rows C . D_i: one per class of wall, some redundant."""
         if self.factors is not None:
             return self.charges.astype(np.int64)
         walls = defaultdict(list)

@@ -18,6 +18,7 @@ from cyscan.catalogs.load import load_geometry
 from cyscan.errors import InputError, OutOfScope, located
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.geometry.equations import Equations
+from cyscan.sampling.options import MAX_POINTS
 from cyscan.sampling.points import Points
 
 BLOCK = 4096
@@ -35,7 +36,7 @@ def export_cymetric(points: Points, path: str | os.PathLike[str], validation: fl
     labels = np.stack([points.weight * len(points) * math.factorial(points.manifold.dimension), omega], axis=1)
     try:
         with Path(path).expanduser().open("xb") as file:
-            training = {"X_train": features[:first], "y_train": labels[:first]}
+            training = {"X_train": features[:first], "y_train": labels[:first], "draw": points.draw}
             np.savez(
                 file,
                 X_val=features[first:],
@@ -51,7 +52,8 @@ def export_cymetric(points: Points, path: str | os.PathLike[str], validation: fl
 def import_cymetric(path: str | os.PathLike[str], geometry: CalabiYau | Any) -> Points:
     """The training and validation points of a file, checked to lie on the geometry.
 
-    The file does not say which points were drawn together, so errors are taken over 100 runs of consecutive points.
+    Only our own files say which points were drawn together, as `draw`. For others, errors are taken over 100 runs of
+    consecutive points.
     """
     manifold = load_geometry(geometry)
     count = manifold.ambient.coordinates
@@ -61,6 +63,7 @@ def import_cymetric(path: str | os.PathLike[str], geometry: CalabiYau | Any) -> 
                 features, labels = (
                     np.concatenate([file[f"{name}_train"], file[f"{name}_val"]]).astype(float) for name in "Xy"
                 )
+                draw = file["draw"].astype(np.int64) if "draw" in file else None
         except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
             raise InputError(f"not a readable cymetric data set: {getattr(error, 'strerror', None) or error}") from None
         if features.shape[1:] != (2 * count,) or labels.shape != (len(features), 2) or not len(features):
@@ -74,9 +77,10 @@ def import_cymetric(path: str | os.PathLike[str], geometry: CalabiYau | Any) -> 
         scale = np.median(ratio)  # the file's polynomials may be multiples of ours
         if (np.abs(ratio / scale - 1) > 100 * TOLERANCE).mean() > 0.01:
             raise InputError("its |Omega|^2 is not that of this geometry")
-    draws = min(BATCHES, len(z))
+    if draw is None or draw.shape != (len(z),) or (np.diff(draw, prepend=0) < 0).any() or draw[-1] > MAX_POINTS:
+        draw = np.arange(len(z)) * min(BATCHES, len(z)) // len(z)
     weight = labels[:, 0] * scale / len(z) / math.factorial(manifold.dimension)
-    return Points(manifold, z, weight, np.arange(len(z)) * draws // len(z), draws)
+    return Points(manifold, z, weight, draw, int(draw[-1]) + 1)
 
 
 def _charts(manifold: CalabiYau, z: Complexes, first: int) -> tuple[Complexes, Floats, Complexes]:

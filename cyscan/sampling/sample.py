@@ -75,5 +75,7 @@ def sample_block(
         filled, draws = filled + len(z), draws + made
         if filled >= size:
             break
-    z, weight, draw = (np.concatenate(part)[:size] for part in zip(*parts))
-    return Points(manifold, z, weight / (draw[-1] + 1), draw, int(draw[-1]) + 1)
+    z, weight, draw = map(np.concatenate, zip(*parts))
+    last = int(draw[size - 1])
+    share = (draw[:size] == last).sum() / (draw == last).sum()  # the last draw is cut short, and counts for that much
+    return Points(manifold, z[:size], weight[:size] / (last + share), draw[:size], last + 1)
