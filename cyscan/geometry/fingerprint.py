@@ -60,7 +60,7 @@ def _in_lattice_basis(manifold: CalabiYau, h11: int) -> tuple[Ints, Ints]:
     cubic, basis = np.rint(form.contract(np.ones(len(form.basis)), 3)).astype(np.int64), list(form.basis)
     if len(basis) == h11 and not (ambient.charges % 1).any():
         return cubic[np.ix_(basis, basis, basis)], form.c2[basis]
-    _, transform = fmpz_mat(cubic.reshape(len(cubic), -1).tolist()).hnf(transform=True)
+    _, transform = fmpz_mat(cubic.reshape(len(cubic), -1).tolist()).hnf(True)
     rows, exact = (
         np.array([[int(entry) for entry in row] for row in transform.tolist()[:h11]], object),
         cubic.astype(object),

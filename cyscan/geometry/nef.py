@@ -40,7 +40,7 @@ class NefBundles:
             unit = np.eye(ambient.coordinates, dtype=np.int64)
             return cls._from_sections(ambient, [unit[row > 0] for row in ambient.charges])
         divisors = [_cartier(ambient, ray) for ray in _nef_rays(ambient)]
-        generators, ample = [_sections(ambient, divisor) for divisor in divisors], []
+        generators, ample = [_sections(ambient, divisor) for divisor in divisors], list[Ints]()
         for multiple in itertools.count(1):
             bundles = cls._from_sections(ambient, generators + ample)
             if len(bundles.exponents) > MAX_SECTIONS:

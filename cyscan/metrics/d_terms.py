@@ -31,7 +31,7 @@ class LevelSet:
             duals, volumes = ambient.dual_bases
             self._duals = duals / volumes[:, None, None]
             used = np.eye(ambient.coordinates, dtype=bool)[ambient.cones].any(1)
-            self._outside = np.nonzero(~used)[1].reshape(len(used), -1)
+            self._outside = np.nonzero(~used)[1].reshape(len(duals), -1)
             self._inverses = np.linalg.inv(ambient.charges.T[self._outside])
             self._corners = t @ self._inverses  # l at each torus-fixed point
             moments = np.zeros(used.shape)

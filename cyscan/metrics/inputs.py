@@ -66,7 +66,7 @@ class Inputs:
         jets[:, 0, -1] = 1
         return jets
 
-    def evaluate(self, z: Complexes, out: Floats, **wanted: bool) -> Chart:
+    def evaluate(self, z: Complexes, out: Floats, **wanted: Any) -> Chart:
         return self.functions.evaluate(z, out, affine=self.affine, floors=self.floors, ridges=self.ridges, **wanted)
 
 

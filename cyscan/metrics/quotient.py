@@ -9,6 +9,7 @@ this.
 import copy
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -75,7 +76,7 @@ class Quotient:
         if np.isnan(gauge).any():
             bad = np.isnan(gauge).any(1).argmax()
             raise InputError(f"{z[bad].tolist()} is not a point of the ambient space: too many coordinates are zero")
-        phases = np.where(moduli > 0, z, 1) * (1 / np.where(moduli > 0, moduli, 1))
+        phases: Any = np.where(moduli > 0, z, 1) * (1 / np.where(moduli > 0, moduli, 1))
         return phases * np.exp(np.maximum(sizes + gauge, LOG_TINY)), gauge + self.shift
 
 
@@ -134,7 +135,7 @@ class Functions:
         frame: bool = False,
         curvature: bool = False,
         affine: Floats | None = None,
-        **constants: Floats,
+        **constants: Any,
     ) -> Chart:
         """The chart at z. The jets go into `out` (points, channels, at least as many as there are functions)."""
         (table, program), n = self.compiled, self.quotient.manifold.dimension
@@ -152,9 +153,9 @@ class Functions:
         chart.log_eta[...] += self.quotient.log_eta_offset
         return chart
 
-    def jets(self, z: Complexes, **constants: Floats) -> tuple[Chart, Floats]:
+    def jets(self, z: Complexes, **constants: Any) -> tuple[Chart, Floats]:
         out = np.empty((len(z), (self.quotient.manifold.dimension + 1) ** 2, len(self)))
-        return self.evaluate(z, out, **constants), out  # type: ignore[arg-type]
+        return self.evaluate(z, out, **constants), out
 
 
 def _rows(width: int, rows: list) -> Ints:

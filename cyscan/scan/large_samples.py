@@ -74,7 +74,7 @@ def draw_sample(
         from cyscan.store.points import PointsWriter
 
         writer = PointsWriter(out, manifold, options.points)
-    drawer = _Drawer(manifold, options, seed, writer and writer.folder, reference)
+    drawer = _Drawer(manifold, options, seed, writer.folder if writer else None, reference)
     starts = range(0, options.points, BLOCK_POINTS)
     total = squares = residual = seconds = 0.0
     volume = np.zeros(3)
