@@ -123,7 +123,7 @@ def _json_records(lines: Iterable[str]) -> Iterator[CicyRecord]:
             pairs, _ = json.JSONDecoder(object_pairs_hook=list).raw_decode("{" + body)
         except (ValueError, RecursionError) as error:
             raise InputError(f"not valid JSON: {getattr(error, 'msg', 'too large a value')}") from None
-        if len(entry := dict(pairs)) < len(pairs):
+        if len(entry := {key: _whole(value) for key, value in pairs}) < len(pairs):
             raise InputError("a key is given twice")
         size = entry.get("size")
         return (
@@ -135,6 +135,15 @@ def _json_records(lines: Iterable[str]) -> Iterator[CicyRecord]:
         yield _record(
             f"entry {key[:40]!r}", int(key) if re.fullmatch("[0-9]{1,9}", key) else key, partial(fields, body)
         )
+
+
+def _whole(value: Any, depth: int = 2) -> Any:
+    """A number, vector or matrix with 2.0 and "2", as other programs write them, turned into 2."""
+    if isinstance(value, list) and depth:
+        return [entry if type(entry) is int else _whole(entry, depth - 1) for entry in value]
+    if isinstance(value, float | str) and (match := re.fullmatch(r"(-?[0-9]{1,9})(\.0*)?", str(value).strip())):
+        return int(match[1])
+    return value
 
 
 def _mathematica_records(lines: Iterable[str]) -> Iterator[CicyRecord]:

@@ -70,6 +70,10 @@ def test_a_bad_record_costs_only_itself(name, old, new):
         records[1].manifold()
 
 
+def test_json_numbers_may_have_a_point_or_quotes():
+    assert summary(parse_cicy_list([FILES["json"].replace("[[5]]", "[[5.0]]").replace("101", '"101"')])) == ENTRIES
+
+
 def test_records_are_streamed():
     def endless():
         while True:

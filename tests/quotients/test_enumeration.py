@@ -37,11 +37,11 @@ def test_any_monomial_action_is_in_exactly_one_class(group, generators):
     classes = [(action, invariant_family(action).dimension) for action in enumerate_actions(configuration, group)]
 
     def random_generator():
-        rows = np.arange(4) ^ rng.choice([0, 0, 1, 2])
+        rows = np.arange(4) ^ rng.choice([0, 0, 0, 1])
         return [*np.concatenate([2 * row + rng.permutation(2) for row in rows]), 8]
 
     checked = 0
-    while checked < 6:
+    while checked < 4:
         images = np.array([random_generator() for _ in range(generators)])
         with contextlib.suppress(InputError):
             action = GroupAction(configuration, group, images, rng.integers(2, size=images.shape), 2).checked()

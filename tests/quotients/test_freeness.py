@@ -45,17 +45,14 @@ def one_sign_away(action):
 
 
 @pytest.fixture(scope="module")
-def pools():
-    """Actions that pass the screen, their neighbours by one sign, and any others."""
+def pools(request):
+    """Actions that pass the screen, their neighbours by one sign, and any others. A long run takes the whole list."""
     pairs = [(matrix, group) for matrix, groups in CASES for group in groups]
+    others = [action for pair in pairs[::3] for action in itertools.islice(enumerate_actions(*pair), COUNT // 20)]
+    if COUNT > 100:
+        pairs = itertools.product(request.getfixturevalue("cicys").values(), ["Z2", "Z3", "Z4", "Z5", "Z2xZ2", "Z3xZ3"])
     screened = [action for pair in pairs for action in enumerate_actions(*pair, screened=True)]
-    near = [other for action in screened[:: 1 if COUNT > 100 else 3] for other in one_sign_away(action)]
-    others = [
-        action
-        for pair in pairs[:: 1 if COUNT > 100 else 3]
-        for action in itertools.islice(enumerate_actions(*pair), max(3, COUNT // 20))
-    ]
-    return screened, near, others
+    return screened, [other for action in screened[::3] for other in one_sign_away(action)], others
 
 
 def shuffled(action, rng):
@@ -114,9 +111,10 @@ def has_fixed_point(action, seed):
 
 def test_verdicts_agree_with_solving_for_fixed_points(pools):
     rng, tally = np.random.default_rng(0), np.zeros((3, 2), int)
+    unused = [list(rng.permutation(len(pool))) for pool in pools]
     for seed in range(COUNT):
-        kind = (0, 1, 1, 1, 2)[seed % 5]
-        action = pools[kind][rng.integers(len(pools[kind]))]
+        kind = (0, 0, 0, 1, 1, 1, 1, 1, 2, 2)[seed % 10]
+        action = pools[kind][unused[kind].pop()]
         free, relabelled = freeness(action).free, shuffled(action, rng)
         assert freeness(relabelled).free is free
         assert has_fixed_point(relabelled, seed) is not free, relabelled.to_json()
