@@ -59,12 +59,15 @@ class PolytopeRecord:
 
 
 def _own_fan(polytope: ReflexivePolytope, entry: dict[str, Any]) -> ToricVariety:
-    """The rays keep the entry's order, so that its numbers and ours have the same indices."""
-    rays, cones = (_matrix(entry.get(key), key) for key in ("rays", "simplices"))
+    """The rays keep the entry's order, which its c2 and intersection numbers follow. Its simplices index `N_points`."""
+    rays, simplices, points = (_matrix(entry.get(key), key) for key in ("rays", "simplices", "N_points"))
     if sorted(rays) != sorted(polytope.rays.tolist()):
         raise InputError("the rays must be the polytope's boundary points that are not inside facets")
+    places = {label: rays.index(point) for label, point in enumerate(points) if point in rays}
     with located("simplices"):
-        ambient = ToricVariety.from_fan(rays, cones)
+        if others := {label for simplex in simplices for label in simplex} - places.keys():
+            raise InputError(f"point {min(others)} of N_points is not a ray")
+        ambient = ToricVariety.from_fan(rays, [[places[label] for label in simplex] for simplex in simplices])
         if (ambient.curves.sum(1) < 0).any():
             raise InputError("a cone does not lie over a face of the polytope")
     return ambient
@@ -131,7 +134,7 @@ def _json_records(entries: list[Any]) -> Iterator[PolytopeRecord]:
     for number, entry in enumerate(entries, start=1):
         entry = entry if isinstance(entry, dict) else {}
         h11 = int(entry["h11"]) if re.fullmatch("[0-9]{1,9}", str(entry.get("h11"))) else None
-        content = {key: entry[key] for key in ("vertices", "rays", "simplices") if key in entry}
+        content = {key: entry[key] for key in ("vertices", "rays", "simplices", "N_points") if key in entry}
         yield PolytopeRecord(f"entry {number}", "cytools", content, h11)
 
 

@@ -35,7 +35,7 @@ def reading(location: str) -> Iterator[None]:
     except _read_errors() as error:
         cause: Any = error.__cause__ or error  # fsspec reports a server that is down as a missing file
         cause = "no such file" if isinstance(cause, FileNotFoundError) else getattr(cause, "strerror", None) or cause
-        raise InputError(f"cannot read {location}: {cause}") from None
+        raise InputError(f"cannot read {location}: {' '.join(str(cause).split())}") from None
 
 
 def _read_errors() -> tuple[type[Exception], ...]:

@@ -4,6 +4,8 @@ import logging
 import os
 import secrets
 import site
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -27,6 +29,15 @@ LOCAL = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
 }
 OBJECT_STORE_BYTES = 200 * 2**20  # results go through the study, not through Ray
+JANITOR = """
+import contextlib, shutil, sys, psutil
+processes = psutil.Process(int(sys.argv[1])).children()
+sys.stdin.read()  # until the driver is gone
+for process in processes:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        process.kill()
+shutil.rmtree(sys.argv[2], ignore_errors=True)
+"""
 
 _token = secrets.token_hex(32)  # Ray reads it once per process
 
@@ -70,9 +81,26 @@ def ray_session(address: str | None, cores: int) -> Iterator[dict[str, str]]:
                 else:
                     with mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False):  # if imported earlier
                         _start(Path(home), cores, options)
-                        yield {"HOME": str(Path.home())}
+                        with _janitor(home):  # workers are killed, so their temporary files go where Ray's are
+                            yield {"HOME": str(Path.home()), "TMPDIR": home}
             finally:
                 ray.shutdown()
+
+
+@contextmanager
+def _janitor(home: str) -> Iterator[None]:
+    """If this process is killed, end the agents of its Ray, which would linger for a minute, and remove Ray's folder."""
+    import ray
+
+    raylet = ray._private.worker._global_node.all_processes["raylet"][0].process.pid
+    command = [sys.executable, "-P", "-c", JANITOR, str(raylet), home]
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    janitor = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **quiet)
+    try:
+        yield
+    finally:
+        janitor.kill()
+        janitor.communicate()
 
 
 def _connect(address: str, options: dict[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import tempfile
 import time
 from collections import Counter, deque
 from collections.abc import Generator, Iterator, Mapping
@@ -25,6 +26,7 @@ class Actor(Worker):
 
     def prepare(self, plan: Plan, store: StudyStore, environment: dict[str, str]) -> None:
         os.environ.update(environment)
+        tempfile.tempdir = None  # so that TMPDIR is read again
         if not store.exists:
             raise InputError(f"a worker cannot see {store.folder}; on a cluster, --out must be on a shared file system")
         super().__init__(plan, store)

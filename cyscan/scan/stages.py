@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
@@ -22,6 +23,8 @@ from cyscan.store.study import StudyStore
 if TYPE_CHECKING:
     from cyscan.metrics.metric import Metric
     from cyscan.sampling.points import Points
+
+_job_folders: set[Path] = set()  # those that were added to sys.path
 
 
 @dataclass
@@ -78,15 +81,27 @@ def find_stage(name: str, folder: Path) -> Stage:
         return built_in_stages()[name]
     if module == "__main__":
         raise InputError(f"workers cannot import the stage {name!r}; move it into a module")
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
     try:
-        stage = getattr(importlib.import_module(module), attribute)
+        stage = getattr(_imported(module, folder), attribute)
     except Exception as error:  # the module is the user's, and may raise anything
         raise InputError(f"cannot load the stage {name!r}: {type(error).__name__}: {error}") from None
     if not isinstance(stage, Stage):
         raise InputError(f"{name!r} is not a cyscan.Stage")
     return stage
+
+
+def _imported(module: str, folder: Path) -> ModuleType:
+    """Two jobs that one process runs may each have a module of the same name beside them."""
+    for other in _job_folders - {folder}:
+        _job_folders.remove(other)
+        sys.path[:] = [entry for entry in sys.path if entry != str(other)]
+        for name, loaded in list(sys.modules.items()):
+            if getattr(loaded, "__dict__", {}).get("__file__") == str(other / f"{name}.py"):
+                del sys.modules[name]
+    if str(folder) not in sys.path:
+        _job_folders.add(folder)
+        sys.path.append(str(folder))
+    return importlib.import_module(module)
 
 
 def ordered_stages(asked: Mapping[str, Mapping[str, Any]], folder: Path) -> dict[str, dict[str, Any]]:

@@ -29,6 +29,8 @@ Tables = dict[str, list[dict[str, Any]]]
 class Worker:
     def __init__(self, plan: Plan, store: StudyStore) -> None:
         self.plan, self.store, self.stages = plan, store, plan.stages()
+        if plan.tables != store.header["tables"]:
+            raise InputError("a worker's stages have other columns than the driver's; is its code another version?")
 
     def begin(self, shard: Shard, careful: bool, fatal: Mapping[Position, str]) -> Position | Counter[str]:
         """Start a shard. The `fatal` positions become failed rows without being tried again."""
