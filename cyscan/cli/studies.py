@@ -17,7 +17,7 @@ from cyscan.plain import json_text
 PREVIEW_ROWS = 40
 HEADLINE = (
     "source triangulation depth seed parameter_re parameter_im status h11 h21 kahler_moduli volume "
-    "sigma sigma_err volume_ratio volume_ratio_err"
+    "sigma sigma_err volume_ratio volume_ratio_err nearly_singular"
 )
 
 
@@ -73,8 +73,9 @@ def _headline(store: Any, table: str) -> list[str] | None:
     names = store.schema().names
     basic = {name for stage in ("topology", "sample", "metric") for name in find_stage(stage, Path()).columns}
     extra = [name for name in names[names.index("volume") + 1 : -1] if name not in basic]
-    drawn = "random" in store.header["settings"].get("complex_structure", {})
-    return [*(name for name in HEADLINE.split() if name in names and (drawn or name != "seed")), *extra, "reason"]
+    axis = store.header["settings"].get("complex_structure", {})
+    wanted = {"seed": "random" in axis, "nearly_singular": bool(axis)}
+    return [*(name for name in HEADLINE.split() if name in names and wanted.get(name, True)), *extra, "reason"]
 
 
 def _print_rows(query: Any) -> None:

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import site
+import socket
 import subprocess
 import sys
 import tempfile
@@ -28,6 +29,7 @@ LOCAL = {
     "GLOO_SOCKET_IFNAME": "lo",
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
 }
+CONNECT_SECONDS = 20
 OBJECT_STORE_BYTES = 200 * 2**20  # results go through the study, not through Ray
 JANITOR = """
 import contextlib, shutil, sys, psutil
@@ -89,7 +91,7 @@ def ray_session(address: str | None, cores: int) -> Iterator[dict[str, str]]:
 
 @contextmanager
 def _janitor(home: str) -> Iterator[None]:
-    """If this process is killed, end the agents of its Ray, which would linger for a minute, and remove Ray's folder."""
+    """If this process is killed, end Ray's agents, which would linger for a minute, and remove its folder."""
     import ray
 
     raylet = ray._private.worker._global_node.all_processes["raylet"][0].process.pid
@@ -107,8 +109,11 @@ def _connect(address: str, options: dict[str, Any]) -> None:
     import ray
 
     try:
+        host, _, port = address.rpartition("/")[2].rpartition(":")
+        if port.isdigit():  # Ray itself keeps trying for many minutes
+            socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
         ray.init(address=address, **options)
-    except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+    except (OSError, OverflowError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise CyscanError(f"cannot reach Ray at {address}: {str(error).strip().splitlines()[0]}") from None
 
 

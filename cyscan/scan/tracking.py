@@ -47,12 +47,16 @@ def _sqlite(database: Path) -> str:
     return sqlalchemy.URL.create("sqlite", database=str(database)).render_as_string()
 
 
-def _client(uri: str) -> Any:
+def _mlflow() -> Any:
     os.environ.update({name: os.environ.get(name, value) for name, value in DEFAULTS.items()} | PRIVATE)
-    from mlflow import MlflowClient
+    import mlflow
 
     logging.getLogger("mlflow").setLevel(logging.ERROR)
-    return MlflowClient(uri)
+    return mlflow
+
+
+def _client(uri: str) -> Any:
+    return _mlflow().MlflowClient(uri)
 
 
 def _create_database(store: StudyStore) -> None:
@@ -111,6 +115,7 @@ class Tracker:
     """Logs finished shards from a thread of its own. If MLflow is down it tries again, and the scan does not wait."""
 
     def __init__(self, store: StudyStore) -> None:
+        _mlflow()  # in this thread: MLflow and Ray share libraries, which are not safe to import from two at once
         self.store, self.error = store, ""
         self._shards: queue.SimpleQueue[int | None] = queue.SimpleQueue()
         self._closed = threading.Event()

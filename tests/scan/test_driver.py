@@ -11,7 +11,18 @@ import numpy as np
 import pandas
 import psutil
 import pytest
-from scan.scanning import PATIENCE, command, completed, flip_bit, job_file, python, refusal, scan_here, wait_until
+from scan.scanning import (
+    PATIENCE,
+    command,
+    completed,
+    flip_bit,
+    free_port,
+    job_file,
+    python,
+    refusal,
+    scan_here,
+    wait_until,
+)
 
 import cyscan
 
@@ -136,6 +147,14 @@ def test_a_scan_survives_ctrl_c_a_kill_and_a_damaged_shard(tmp_path, no_ray):
     assert (now.st_ino, now.st_mtime_ns) == (kept.st_ino, kept.st_mtime_ns)
     assert list(study.table()["kahler_moduli"]) == [[1], [2], [3], [4]]
     assert [run["status"] for run in study.runs()] == ["FINISHED"]
+
+
+def test_a_cluster_that_is_not_there(tmp_path):
+    job, address = job_file(tmp_path, geometries={"list": "quintic"}), f"127.0.0.1:{free_port()}"
+    with python("-m", "cyscan", "run", job, "--out", "study", "--address", address, cwd=tmp_path) as driver:
+        _, said = driver.communicate(timeout=PATIENCE)
+    assert driver.returncode == 1
+    assert f"error: cannot reach Ray at {address}" in said
 
 
 def test_a_finished_study_resumes_without_ray(metrics, no_ray):
