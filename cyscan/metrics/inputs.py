@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from flint import fmpz_mat
 
 from cyscan.arrays import Complexes, Floats, Ints
 from cyscan.geometry.evaluation import ZERO
@@ -86,7 +87,8 @@ def _derivative_functions(quotient: Quotient) -> tuple[Functions, list[int]]:
         if any(map(_varies, map(builder.exponents, norm))):
             functions.norms.append(norm)
 
-    gradient_norms, gauss = [], []
+    # Equal charges are not enough for a pair: a fan's finite group can still tell the two coordinates apart.
+    gradient_norms, gauss, unit = [], [], np.eye(ambient.coordinates, dtype=np.int64)
     for gradient in functions.gradients.tolist():
         axes = [i for i, row in enumerate(gradient) if row != ZERO]
         gradient_norms.append(len(functions.norms))
@@ -94,7 +96,7 @@ def _derivative_functions(quotient: Quotient) -> tuple[Functions, list[int]]:
         gauss += [
             (gradient[i], gradient[j], gradient_norms[-1])
             for i, j in itertools.combinations(axes, 2)
-            if classes[i] == classes[j] and single
+            if single and classes[i] == classes[j] and ambient.characters(unit[[i]] - unit[j])[1].all()
         ]
         if len({classes[i] for i in axes}) > 1:
             for kind in sorted({classes[i] for i in axes}):
@@ -123,11 +125,13 @@ def _add_characters(functions: Functions, characters: Ints) -> None:
 
 
 def _characters(quotient: Quotient, others: int) -> Ints:
-    """The edges of the moment polytope, cheapest first, then sums of two until the inputs fill whole registers.
+    """The edges of the moment polytope, cheapest first, then other short characters until the inputs fill whole
+    registers.
 
     The edges at a vertex are local coordinates there. A character's cost is how fast its monomial varies.
     """
     ambient, moments = quotient.manifold.ambient, quotient.level_set.typical
+    rates = 1 / (moments * (1 + quotient.bend * moments))
     if ambient.factors is None:
         edges = ambient.dual_bases[0].transpose(0, 2, 1).reshape(-1, ambient.dimension)
         edges = edges // np.gcd.reduce(edges, axis=1, keepdims=True) @ ambient.rays.T
@@ -138,7 +142,7 @@ def _characters(quotient: Quotient, others: int) -> Ints:
     def ranked(rows: Ints) -> list[tuple[int, ...]]:
         rows = rows[rows.any(1)]
         rows = np.unique(rows * np.sign(np.take_along_axis(rows, (rows != 0).argmax(1)[:, None], axis=1)), axis=0)
-        costs = np.round(np.abs(rows) @ (1 / (moments * (1 + quotient.bend * moments))), 6)
+        costs = np.round(np.abs(rows) @ rates, 6)
         return list(map(tuple, rows[np.argsort(costs, kind="stable")].tolist()))
 
     chosen: list[tuple[int, ...]] = []
@@ -147,5 +151,17 @@ def _characters(quotient: Quotient, others: int) -> Ints:
             chosen.append(edge)
     best = np.array(chosen[:MAX_EDGES])
     sums = np.concatenate([best[:, None] + best, best[:, None] - best]).reshape(-1, ambient.coordinates)
-    slots = ((others + 2 * max(len(chosen), MIN_CHARACTERS)) // SINGLES + 1) * SINGLES - 1 - others
+    needed = max(len(chosen), MIN_CHARACTERS)
+    if ambient.factors is None:
+        sums = np.concatenate([sums, _short_characters(ambient.rays, rates)])
+        spanned = abs(fmpz_mat(ambient.characters(best)[0].tolist()).snf()[(ambient.dimension - 1,) * 2]) == 1
+        needed += 0 if spanned else MIN_CHARACTERS  # the edges alone would see only a finite quotient of X
+    slots = ((others + 2 * needed) // SINGLES + 1) * SINGLES - 1 - others
     return np.array(list(dict.fromkeys(chosen + ranked(sums)))[: slots // 2])
+
+
+def _short_characters(rays: Ints, rates: Floats) -> Ints:
+    """Small combinations of an LLL-reduced basis of the characters."""
+    scales = np.ceil(100 * rates / rates.min()).astype(np.int64)
+    basis = np.array([list(map(int, row)) for row in fmpz_mat((rays.T * scales).tolist()).lll().tolist()]) // scales
+    return np.array(list(itertools.product(range(-2, 3), repeat=len(basis)))) @ basis

@@ -150,6 +150,16 @@ def test_the_metric_does_not_depend_on_the_scaling_of_the_coordinates(geometry):
     assert metric(z * scales, (vectors + along_orbits) * scales[:, None]) == pytest.approx(metric(z, vectors), abs=1e-8)
 
 
+@pytest.mark.parametrize("geometry", ["ks:1:1", "ks:2:1", "ks:2:2"])
+def test_the_metric_is_invariant_under_the_finite_part_of_the_gauge_group(geometry):
+    """These are free quotients: phases that change no character move the coordinates, but not the point."""
+    metric, z = random_metric(geometry)
+    vectors, rays = metric.tangents(z), metric.manifold.ambient.rays
+    for turn in np.eye(4):
+        phases = np.exp(2j * np.pi * np.linalg.pinv(rays.T) @ turn)
+        assert metric(z * phases, vectors * phases) == pytest.approx(metric(z, vectors), abs=1e-8)
+
+
 def test_the_plain_reference_is_fubini_and_studys_by_rays_or_by_factors():
     bicubic = cyscan.load_geometry("bicubic")
     z, expected = cyscan.sample(bicubic, 300).z, 0
