@@ -2,17 +2,15 @@
 
 import itertools
 import json
-import lzma
 import os
 import re
-import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from cyscan.catalogs.mathematica import parse_records
+from cyscan.catalogs.sources import text_of
 from cyscan.errors import InputError, located
 from cyscan.geometry.calabi_yau import CalabiYau
 
@@ -50,15 +48,8 @@ class CicyRecord:
 
 def read_cicy_list(location: str | os.PathLike[str]) -> Iterator[CicyRecord]:
     """Stream a file or URL, compressed or not. The format is recognised from how the first record starts."""
-    import fsspec
-
-    location = os.fspath(location)
-    try:
-        with fsspec.open(location, "rt", compression="infer", encoding="utf-8-sig", expand=False) as lines:
-            yield from parse_cicy_list(lines)
-    except (OSError, EOFError, ValueError, ImportError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        cause = "no such file" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", None) or error
-        raise InputError(f"cannot read {location}: {cause}") from None
+    with text_of(os.fspath(location)) as lines:
+        yield from parse_cicy_list(lines)
 
 
 def parse_cicy_list(lines: Iterable[str]) -> Iterator[CicyRecord]:

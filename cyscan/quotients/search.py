@@ -79,8 +79,8 @@ def allowed_groups(geometry: Any) -> list[str]:
 def search_free_actions(geometry: Any, group: str | None = None, seconds: float | None = None) -> QuotientSearch:
     """The free linear actions on a CICY threefold's configuration, within a limit on CPU time.
 
-    Without a group, it tries all of `allowed_groups`. Every action is found before any is tested for smoothness, which
-    is the slow step. The limit leaves out loading and compiling code.
+    Without a group, it tries all of `allowed_groups`, smallest first. A group's actions are all found before any is
+    tested for smoothness, which is the slow step. The limit leaves out loading and compiling code.
     """
     configuration = threefold_configuration(load_geometry(geometry) if isinstance(geometry, str) else geometry)
     if not isinstance(group, str | None):
@@ -89,19 +89,20 @@ def search_free_actions(geometry: Any, group: str | None = None, seconds: float 
     if seconds is not None:
         _load_kernels()
     budget = Budget(seconds)
-    found: list[tuple[GroupAction, Verdict]] = []
+    quotients: list[Quotient] = []
     gaps: dict[str, list[str]] = {}
     for name in groups:
+        found: list[tuple[GroupAction, Verdict]] = []
         try:
             for pair in _free(configuration, name, budget):
                 found.append(pair)  # one by one, so that a search cut short keeps what it has
         except Undecided as error:
             gaps.setdefault(str(error), []).append(name)
-    quotients = tuple(_completed(action, verdict, budget) for action, verdict in found)
+        quotients += [_completed(action, verdict, budget) for action, verdict in found]
     notes = [f"the search for {', '.join(names)} is incomplete: {cause}" for cause, names in gaps.items()]
     if unsure := [quotient.smoothness.rests_on for quotient in quotients if quotient.smooth is None]:
         notes.append(f"smoothness is undecided for {len(unsure)} of {len(quotients)} actions: {unsure[0]}")
-    return QuotientSearch(quotients, not gaps, "; ".join(notes) or None)
+    return QuotientSearch(tuple(quotients), not gaps, "; ".join(notes) or None)
 
 
 def free_actions(geometry: Any, group: str | None = None, seconds: float | None = None) -> list[Quotient]:

@@ -31,22 +31,23 @@ def test_cyclic_classes_on_the_quintic_against_a_direct_count(order):
     assert len(list(enumerate_actions([[5]], f"Z{order}"))) == len(classes)
 
 
-@pytest.mark.parametrize(("group", "generators"), [("Z2", 1), ("Z2xZ2", 2)])
-def test_any_monomial_action_is_in_exactly_one_class(group, generators):
-    configuration, rng = np.array(TETRAQUADRIC), np.random.default_rng(0)
+@pytest.mark.parametrize(("matrix", "group"), [(TETRAQUADRIC, "Z2"), (TETRAQUADRIC, "Z4"), ([[2], [4]], "Z2xZ2")])
+def test_any_monomial_action_is_in_exactly_one_class(matrix, group):
+    configuration, rng = np.array(matrix), np.random.default_rng(0)
     classes = [(action, invariant_family(action).dimension) for action in enumerate_actions(configuration, group)]
 
     def random_generator():
-        rows = np.arange(4) ^ rng.choice([0, 0, 0, 1])
-        return [*np.concatenate([2 * row + rng.permutation(2) for row in rows]), 8]
+        if len(matrix) == 2:
+            return [*rng.permutation(2), *2 + (np.arange(4) ^ rng.integers(4)), 6]
+        return [*np.concatenate([2 * row + rng.permutation(2) for row in rng.permutation(4)]), 8]
 
     checked = 0
-    while checked < 4:
-        images = np.array([random_generator() for _ in range(generators)])
+    while checked < 8:
+        images = np.array([random_generator() for _ in range(group.count("Z"))])
         with contextlib.suppress(InputError):
             action = GroupAction(configuration, group, images, rng.integers(2, size=images.shape), 2).checked()
             if (family := invariant_family(action)).independent:
-                action = action.permuted(rng.permutation(4), [0])
+                action = action.permuted(rng.permutation(len(matrix)), [0])
                 assert sum(equivalent(action, other) for other, size in classes if size == family.dimension) == 1
                 checked += 1
 
@@ -66,6 +67,16 @@ def test_the_screen_loses_no_free_action(configuration, group):
     assert all(invariant_family(action.checked()).independent for action in every)
     free = [action for action in every if freeness(action).free]
     assert 0 < len(free) == sum(freeness(a).free for a in enumerate_actions(configuration, group, screened=True))
+
+
+def test_the_classes_do_not_depend_on_the_order_of_rows_and_columns():
+    configuration, rng = np.array([[1, 0, 1]] * 3 + [[0, 1, 1]] * 3), np.random.default_rng(0)
+    for group in ("Z2", "Z4", "Z6"):
+        first = free_actions(configuration, group)
+        second = free_actions(rng.permutation(rng.permutation(configuration), axis=1), group)
+        matches = [(a, b) for a in first for b in second if equivalent(a.action, b.action)]
+        assert 0 < len(first) == len(second) == len(matches)
+        assert all((a.smooth, a.h11, a.h21) == (b.smooth, b.h11, b.h21) for a, b in matches)
 
 
 def test_orders_that_the_indices_allow():

@@ -72,6 +72,12 @@ def test_free_but_singular_families_come_with_a_singular_point(cicys):
         assert_singular(quotient.smoothness.witness)
 
 
+def test_four_quadrics_with_a_free_action_of_z8_x_z8_are_singular():
+    (quotient,) = free_actions([[2, 2, 2, 2]], "Z8xZ8")
+    assert quotient.smooth is False
+    assert_singular(quotient.smoothness.witness)
+
+
 @pytest.mark.parametrize(("configuration", "group"), [([[5]], "Z4"), ([[3], [3]], "Z2"), ([[2, 4]], "Z2")])
 def test_looking_only_on_the_base_locus_misses_nothing(configuration, group):
     verdicts = set()
