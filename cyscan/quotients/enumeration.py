@@ -25,20 +25,23 @@ from cyscan.quotients.permutations import RowAction, row_actions, symmetries_of
 
 
 def enumerate_actions(
-    geometry: Any, group: str, *, screened: bool = False, budget: Budget = UNLIMITED
+    geometry: Any, group: str, *, screened: bool = False, distinct: bool = True, budget: Budget = UNLIMITED
 ) -> Iterator[GroupAction]:
     """Stream one action from each class that is faithful and has linearly independent invariant polynomials.
 
     With `screened`, leave out those that an index, or the fixed locus of a single element, shows not to be free. For a
-    group of prime order, exactly the free ones remain. Raises `Undecided` when the budget runs out.
+    group of prime order, exactly the free ones remain. Without `distinct`, a class may come several times, relabelled,
+    which is much faster on a matrix with many symmetries. Raises `Undecided` when the budget runs out.
 
     >>> len(list(enumerate_actions([[5]], "Z5", screened=True)))
     1
     """
-    return _actions(threefold_configuration(geometry), abelian_group(group), screened, budget)
+    return _actions(threefold_configuration(geometry), abelian_group(group), screened, distinct, budget)
 
 
-def _actions(configuration: Ints, group: AbelianGroup, screened: bool, budget: Budget) -> Iterator[GroupAction]:
+def _actions(
+    configuration: Ints, group: AbelianGroup, screened: bool, distinct: bool, budget: Budget
+) -> Iterator[GroupAction]:
     bounds = trace_bounds(configuration) if screened else configuration.sum(1).tolist()
     if screened and not _rows_can_move(configuration, bounds, group):
         return
@@ -54,8 +57,9 @@ def _actions(configuration: Ints, group: AbelianGroup, screened: bool, budget: B
             images, phases = lifts.lift(label)
             if screened and met_components(configuration, images[1:], phases[1:], modulus).max() >= 0:
                 continue
-            normaliser = row_action.normaliser(budget) if normaliser is None else normaliser
-            seen |= lifts.equivalents(label, normaliser, budget)
+            if distinct:
+                normaliser = row_action.normaliser(budget) if normaliser is None else normaliser
+                seen |= lifts.equivalents(label, normaliser, budget)
             action = GroupAction(configuration, group.name, images[group.generators], phases[group.generators], modulus)
             action = action.reduced()
             if not screened or invariant_family(action).independent:

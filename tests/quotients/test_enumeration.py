@@ -79,6 +79,14 @@ def test_the_classes_do_not_depend_on_the_order_of_rows_and_columns():
         assert all((a.smooth, a.h11, a.h21) == (b.smooth, b.h11, b.h21) for a, b in matches)
 
 
+def test_without_distinct_the_same_classes_come_with_repeats():
+    classes, repeated = (list(enumerate_actions([[3], [3]], "Z2", distinct=flag)) for flag in (True, False))
+    matches = np.array([[equivalent(action, other) for other in classes] for action in repeated])
+    assert len(repeated) > len(classes)
+    assert (matches.sum(1) == 1).all()
+    assert matches.any(0).all()
+
+
 def test_orders_that_the_indices_allow():
     assert allowed_orders([[3], [3]]) == [3, 9]
     assert index_divisor([[2, 2, 2, 2]]) == 64  # half the Euler number; chi(N) = 4 chi(O(2)) is 128
