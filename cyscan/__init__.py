@@ -14,6 +14,7 @@ _HOMES = {
     "describe": "geometry.description",
     "export_cymetric": "sampling.cymetric",
     "fit_metric": "metrics.fit",
+    "free_actions": "quotients.search",
     "import_cymetric": "sampling.cymetric",
     "load_geometry": "catalogs.load",
     "load_metric": "store.metrics",

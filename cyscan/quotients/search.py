@@ -1,6 +1,6 @@
 """The four steps together: from a CICY and a group to its free actions, their smoothness and their Hodge numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Any
@@ -76,16 +76,23 @@ def allowed_groups(geometry: Any) -> list[str]:
     return [name for order in allowed_orders(geometry) if order <= MAX_ORDER for name in groups_of_order(order)]
 
 
-def search_free_actions(geometry: Any, group: str | None = None, seconds: float | None = None) -> QuotientSearch:
+def search_free_actions(
+    geometry: Any, group: str | Sequence[str] | None = None, seconds: float | None = None
+) -> QuotientSearch:
     """The free linear actions on a CICY threefold's configuration, within a limit on CPU time.
 
-    Without a group, it tries all of `allowed_groups`, smallest first. A group's actions are all found before any is
-    tested for smoothness, which is the slow step. The limit leaves out loading and compiling code.
+    It takes a group or several; without any, all of `allowed_groups`, smallest first. A group's actions are all found
+    before any is tested for smoothness, which is the slow step. The limit leaves out loading and compiling code.
     """
     configuration = threefold_configuration(load_geometry(geometry) if isinstance(geometry, str) else geometry)
-    if not isinstance(group, str | None):
+    names = group if isinstance(group, list | tuple) else [group]
+    if group is not None and not all(isinstance(name, str) for name in names):
         raise InputError(f"a group is given by its name, such as 'Z2xZ2', not {group!r}")
-    groups = allowed_groups(configuration) if group is None else [abelian_group(group).name]
+    groups = (
+        allowed_groups(configuration)
+        if group is None
+        else list(dict.fromkeys(abelian_group(name).name for name in names))
+    )
     if seconds is not None:
         _load_kernels()
     budget = Budget(seconds)
