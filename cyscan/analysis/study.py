@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import dask.dataframe
     import pandas
 
-    from cyscan.metrics.phi import PhiMetric
+    from cyscan.metrics.metric import FittedMetric
     from cyscan.sampling.points import Points
 
 
@@ -62,7 +62,7 @@ class Study:
         with dask.config.set({"dataframe.convert-string": False}):  # it would turn the lists into text
             return dask.dataframe.from_map(_partition, paths, args=(self.store, name, where), meta=empty)
 
-    def metric(self, row: str) -> "PhiMetric":
+    def metric(self, row: str) -> "FittedMetric":
         """The metric of the row with this `id`."""
         from cyscan.store.metrics import load_metric
 

@@ -94,7 +94,8 @@ def _janitor(home: str) -> Iterator[None]:
     """If this process is killed, end Ray's agents, which would linger for a minute, and remove its folder."""
     import ray
 
-    raylet = ray._private.worker._global_node.all_processes["raylet"][0].process.pid
+    node: Any = ray._private.worker._global_node
+    raylet = node.all_processes["raylet"][0].process.pid
     command = [sys.executable, "-P", "-c", JANITOR, str(raylet), home]
     quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     janitor = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **quiet)

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import closing
+from importlib.metadata import version
 from typing import Any
 
 from cyscan.catalogs.documents import flattened
@@ -26,6 +27,8 @@ def run_plan(
     store, header = StudyStore(out), json.loads(json.dumps(plan.header()))
     with store.driven(header):
         _check_same_job(store, header)
+        if (began := store.header["cyscan"]) != version("cyscan"):
+            print(f"warning: cyscan {began} began this study, and new rows come from another version", file=sys.stderr)
         if damaged := store.discard_damaged():
             print(f"warning: {len(damaged)} damaged shard(s) will be recomputed", file=sys.stderr)
         finished, tracker = set(store.finished_shards()), Tracker(store)

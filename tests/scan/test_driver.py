@@ -157,9 +157,12 @@ def test_a_cluster_that_is_not_there(tmp_path):
     assert f"error: cannot reach Ray at {address}" in said
 
 
-def test_a_finished_study_resumes_without_ray(metrics, no_ray):
+def test_a_finished_study_resumes_without_ray_and_warns_of_another_version(metrics, no_ray, monkeypatch):
+    assert command("run", metrics.job, "--out", metrics.out).err == ""
+    monkeypatch.setattr("cyscan.scan.driver.version", lambda _: "99")
     result = command("run", metrics.job, "--out", metrics.out)
     assert result.status == 0
+    assert "another version" in result.err
     assert "4 rows: 4 ok, 0 skipped, 0 failed" in result.out
     assert result.out.count(" ± ") >= 8
 
