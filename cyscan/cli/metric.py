@@ -1,43 +1,132 @@
 """The command `metric`."""
 
-from typing import Annotated
+import json
+from typing import Annotated, Any
 
 import typer
 
-from cyscan.cli.options import Geometry, Json, Kahler, Out, Parameters, Seed, counted, given, loaded
+from cyscan.cli.options import Geometry, Json, Kahler, Out, Parameters, Seed, counted, given, loaded, numbers
 from cyscan.cli.output import show
+from cyscan.errors import InputError, located, suggestion
+
+MODELS = "phi (the default), free, additive, elementwise, matrix, donaldson or algebraic."
+MEASURES = "What to compute from it, of volume, slopes, ricci, euler and spectrum, with commas between them."
+MORE = "Any option of the fit or of a measure, such as optimiser=adam, weights.ricci=0.1 or spectrum.count=135."
 
 
 def metric(
     geometry: Geometry,
     kahler: Kahler = None,
-    model: Annotated[str | None, typer.Option(help="The ansatz: phi.")] = None,
+    model: Annotated[str | None, typer.Option(help=MODELS)] = None,
+    preset: Annotated[str | None, typer.Option(help="The metric paper's set-up: paper or paper-toric.")] = None,
+    degree: Annotated[int | None, counted("Of the sections, for donaldson and algebraic.")] = None,
     steps: Annotated[int | None, counted("Training steps; 3000 by default.")] = None,
     seconds: Annotated[float | None, typer.Option(help="CPU time for sampling, inputs and training, instead.")] = None,
     sigma: Annotated[float | None, typer.Option(help="Stop at this sigma, if the budget reaches it.")] = None,
     points: Annotated[int | None, counted("Points to measure on, never trained on; 50000 by default.")] = None,
-    device: Annotated[str | None, typer.Option(help="cpu (the default) or cuda.")] = None,
+    measure: Annotated[list[str] | None, typer.Option(help=MEASURES)] = None,
+    hym: Annotated[
+        list[str] | None, typer.Option(help="A line bundle of slope zero to solve on, such as 1,-1.")
+    ] = None,
+    more: Annotated[list[str] | None, typer.Option("--option", "-o", metavar="NAME=VALUE", help=MORE)] = None,
+    device: Annotated[str | None, typer.Option(help="cpu or cuda.")] = None,
+    workers: Annotated[int, counted("Above 1, train data-parallel under Ray Train. The same command resumes.")] = 1,
+    address: Annotated[str | None, typer.Option(help="A running Ray cluster to train on.")] = None,
     out: Out = None,
     seed: Seed = 0,
     parameters: Parameters = None,
     as_json: Json = False,
 ) -> None:
-    """Fit one Ricci-flat metric."""
+    """Fit one Ricci-flat metric, and compute from it."""
     from cyscan.catalogs.documents import validate
     from cyscan.metrics.budget import FitOptions
+    from cyscan.observables.columns import OBSERVABLES
     from cyscan.progress import progress_bar
     from cyscan.store.folders import new_folder
 
     manifold, t = loaded(geometry, seed, parameters, kahler)
-    options = given(model=model, steps=steps, seconds=seconds, sigma=sigma, device=device)
+    options = _settings(more or [])
+    options |= given(
+        model=model, preset=preset, degree=degree, steps=steps, seconds=seconds, sigma=sigma, device=device
+    )
+    asked = _measures(manifold, t, measure or [], hym or [], points, options)
+    parallel = workers != 1 or address is not None
+    own = given(points=points, checkpoint_steps=options.pop("checkpoint_steps", None) if parallel else None)
     validate(FitOptions, options)
-    folder = out and new_folder(out)
-    from cyscan.metrics.fit import fit_metric
-
+    folder = out and not parallel and new_folder(out)
     with progress_bar("fitting", 1) as bar:
-        fitted = fit_metric(manifold, t, seed=seed, watch=bar.move_to, **options, **given(points=points))
+        own |= {"seed": seed, "watch": bar.move_to, **options}
+        if parallel:
+            from cyscan.scan.train import train_metric
+
+            fitted = train_metric(manifold, t, workers=workers, address=address, out=out, **own)
+        else:
+            from cyscan.metrics.fit import fit_metric
+
+            fitted = fit_metric(manifold, t, **own)
     if folder:
         from cyscan.store.metrics import save_metric
 
         save_metric(fitted, folder)
-    show({"kahler_moduli": t.tolist(), "volume": manifold.volume(t), **fitted.report}, as_json)
+    columns = {"kahler_moduli": t.tolist(), "volume": manifold.volume(t), **fitted.report}
+    for name, settings in asked.items():
+        with progress_bar(name, 1) as bar:
+            columns |= OBSERVABLES[name].measure(fitted, seed, **settings)
+            bar.advance(1)
+    show(columns if as_json else _readable(columns), as_json)
+
+
+def _settings(texts: list[str]) -> dict[str, Any]:
+    """
+    >>> _settings(["optimiser=adam", "weights.ricci=0.1", "slopes.bundles=[[1, -1]]"])
+    {'optimiser': 'adam', 'weights': {'ricci': 0.1}, 'slopes': {'bundles': [[1, -1]]}}
+    """
+    settings: dict[str, Any] = {}
+    for text in texts:
+        name, equals, value = map(str.strip, text.partition("="))
+        group, dot, key = name.replace("-", "_").partition(".")
+        if not equals or not isinstance(place := settings.setdefault(group, {}) if dot else settings, dict):
+            raise InputError(f"--option: expected NAME=VALUE or GROUP.NAME=VALUE, not {text!r}")
+        try:
+            place[key if dot else group] = json.loads(value)
+        except (ValueError, RecursionError):
+            place[key if dot else group] = value
+    return settings
+
+
+def _measures(
+    manifold: Any, t: Any, texts: list[str], bundles: list[str], points: int | None, options: dict[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """The measures asked for, with their options, which are taken out of `options`. All is checked before the fit."""
+    from cyscan.catalogs.documents import validate
+    from cyscan.geometry.line_bundles import check_zero_slope, checked_bundles
+    from cyscan.observables.columns import OBSERVABLES
+
+    names = [name for text in texts for name in text.lower().replace(",", " ").split()]
+    for name in names:
+        if name not in OBSERVABLES:
+            raise InputError(f"--measure: unknown measure {name!r}; {suggestion(name, OBSERVABLES)}")
+    groups = {name: options.pop(name) for name in OBSERVABLES if isinstance(options.get(name), dict)}
+    if bundles:
+        groups.setdefault("hym", {})["bundles"] = [numbers(text, "--hym") for text in bundles]
+    asked = {}
+    for name in dict.fromkeys([*names, *groups]):
+        with located(name):
+            own = (given(points=points) if name in ("sigma", "volume", "slopes") else {}) | groups.get(name, {})
+            asked[name] = validate(OBSERVABLES[name].options, own).model_dump(exclude_none=True)
+            for k in checked_bundles(manifold, asked[name]["bundles"]) if "bundles" in asked[name] else ():
+                if name == "hym":
+                    check_zero_slope(manifold, t, k)
+    return asked
+
+
+def _readable(columns: dict[str, Any]) -> dict[str, Any]:
+    """Each list of estimates with its errors beside the values."""
+    from cyscan.cli.output import cell
+
+    return {
+        name: [cell({"x": x, "x_err": error}, "x") for x, error in zip(value, columns[f"{name}_err"])]
+        if isinstance(value, list) and f"{name}_err" in columns
+        else value
+        for name, value in columns.items()
+    }

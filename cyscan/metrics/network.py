@@ -20,14 +20,25 @@ class PhiNetwork(nn.Module):
         self.hidden = nn.Parameter(torch.randn(depth - 1, width + 1, width, generator=generator) * 1.5 / width**0.5)
         self.last = nn.Parameter(torch.zeros(width + features + 1))
 
+    def potential(self, inputs: Tensor) -> Tensor:
+        """phi itself, from the inputs' values (points, features)."""
+        layers, value, last = self._layers(inputs.dtype), inputs, self.last.to(inputs.dtype)
+        for matrix, bias in layers:
+            z = value @ matrix + bias
+            value = 0.5 * z * (1 + z * (1 + z * z).rsqrt())
+        return torch.cat([value, inputs], 1) @ last[:-1]
+
+    def _layers(self, dtype: torch.dtype) -> list[tuple[Tensor, Tensor]]:
+        first, hidden = self.first.to(dtype), self.hidden.to(dtype)
+        return [(first, first.new_zeros(())), *((matrix[:-1], matrix[-1]) for matrix in hidden)]
+
     def forward(self, jets: Tensor) -> Tensor:
         """From (points, 1 + 2n + n^2, features) to the packed Hessians (points, n, n).
 
         The Hessian is the sum over neurons of dphi/da sigma''(z) dz dzbar, plus the inputs' Hessians times dphi/dx.
         """
         n, width = math.isqrt(jets.shape[1]) - 1, self.first.shape[1]
-        first, hidden, last = (parameter.to(jets.dtype) for parameter in (self.first, self.hidden, self.last))
-        layers = [(first, first.new_zeros(())), *((matrix[:-1], matrix[-1]) for matrix in hidden)]
+        layers, last = self._layers(jets.dtype), self.last.to(jets.dtype)
         value, d, tape = jets[:, 0], jets[:, 1 : 1 + 2 * n], []
         for matrix, bias in layers:
             z, dz = value @ matrix + bias, d @ matrix
@@ -41,4 +52,10 @@ class PhiNetwork(nn.Module):
             gram = gram + (dz * (pull * curve)[:, None]) @ dz.mT
             pull = (pull * slope) @ matrix.T
         own = (jets[:, 1 + 2 * n :] * (pull + last[width:-1])[:, None]).sum(2).view(-1, n, n)
-        return own + gram[:, :n, :n] + gram[:, n:, n:] + gram[:, n:, :n] - gram[:, :n, n:]
+        return packed_gram(gram, own)
+
+
+def packed_gram(gram: Tensor, plus: Tensor | float = 0) -> Tensor:
+    """A packed Hermitian form (points, n, n), from the real form (points, 2n, 2n) on Re d and Im d."""
+    n = gram.shape[1] // 2
+    return plus + gram[:, :n, :n] + gram[:, n:, n:] + gram[:, n:, :n] - gram[:, :n, n:]

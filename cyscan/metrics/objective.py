@@ -1,5 +1,7 @@
 """The gradient of the phi model's loss, batch after batch."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,20 +20,27 @@ class PhiObjective:
         self.network, self.replay, self.batch = network, replay, batch
         self.parameters = [parameter.detach() for parameter in network.parameters()]
         self.error = 1.0
+        self.losses: dict[str, float] = {}
         self._n = replay.inputs.functions.quotient.manifold.dimension
         self._gradients = [torch.zeros_like(parameter) for parameter in self.parameters]
-        self._memory = fused.scratch(self._n, *network.first.shape, len(network.hidden) + 1)
+        features, width = network.first.shape
+        self._memory = fused.scratch(self._n, features, width, len(network.hidden) + 1)
 
-    def gradients(self) -> list[Tensor]:
+    def gradients(self, step: int) -> list[Tensor]:
         batch = self.replay.draw(self.batch)
         differentiate = self.fused if self.network.last.device.type == "cpu" else self.autograd
         residuals, shortfalls = differentiate(batch, 1.3 * self.error, min(2 * self.error, 0.2))
         self.replay.keep_hardest(batch, shortfalls)
         weight = self.replay.weight[batch]
-        self.error += 0.05 * (float(weight @ np.abs(residuals) / weight.sum()) - self.error)
+        sums = np.array([weight @ np.abs(residuals), weight.sum()], np.result_type(residuals, weight))
+        if self.replay.team.size > 1:
+            self.replay.team.add_up([*self._gradients, torch.from_numpy(sums)])
+        self.error += 0.05 * (float(sums[0] / sums[1]) - self.error)
         return self._gradients
 
     def fused(self, batch: Ints, scale: float, floor: float) -> tuple[Floats, Floats]:
+        parameters: Any
+        gradients: Any
         parameters, gradients = (
             tuple(tensor.numpy() for tensor in group) for group in (self.parameters, self._gradients)
         )

@@ -7,18 +7,17 @@ import torch
 
 from cyscan.arrays import Complexes
 from cyscan.metrics.inputs import Inputs
-from cyscan.metrics.metric import Metric
+from cyscan.metrics.metric import FittedMetric
 from cyscan.metrics.network import PhiNetwork
 from cyscan.metrics.quotient import Chart, Quotient, unpacked
 
 BLOCK = 128  # points whose activations fit in the cache
 
 
-class PhiMetric(Metric):
+class PhiMetric(FittedMetric):
     def __init__(self, inputs: Inputs, network: PhiNetwork) -> None:
         super().__init__(inputs.functions.quotient)
         self.inputs, self.network = inputs, network
-        self.curve = np.zeros((0, 2))  # steps, and the running mean of |eta - 1| on the training points
 
     @torch.no_grad()
     def local(self, z: Complexes, dtype: Any = np.float64, **wanted: bool) -> tuple[Chart, Complexes]:
@@ -28,21 +27,17 @@ class PhiMetric(Metric):
         hessian = torch.cat([self.network(block) for block in blocks]).double().numpy(force=True)
         return chart, np.eye(self.manifold.dimension) + unpacked(hessian)
 
+    def damp(self, factor: float) -> None:
+        """Multiply phi by a number."""
+        self.network.last.detach()[:-1] *= factor
+
     def arrays(self) -> dict[str, Any]:
-        """All that is needed to build it again, given the manifold and the class."""
         weights = {name: value.numpy(force=True) for name, value in self.network.state_dict().items()}
-        return {
-            "shift": self.quotient.shift,
-            "bend": self.quotient.bend,
-            "curve": self.curve,
-            **self.inputs.arrays(),
-            **weights,
-        }
+        return super().arrays() | self.inputs.arrays() | weights
 
     @classmethod
     def restored(cls, quotient: Quotient, arrays: Any) -> "PhiMetric":
-        network = PhiNetwork(*arrays["first"].shape, len(arrays["hidden"]) + 1)
+        features, width = arrays["first"].shape
+        network = PhiNetwork(features, width, len(arrays["hidden"]) + 1)
         network.load_state_dict({name: torch.tensor(arrays[name]) for name in network.state_dict()})
-        metric = cls(Inputs.restored(quotient.changed(arrays["shift"], arrays["bend"]), arrays), network)
-        metric.curve = arrays["curve"]
-        return metric
+        return cls(Inputs.restored(quotient, arrays), network)

@@ -5,7 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from cyscan.arrays import Complexes, Floats, Ints
+from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.metrics.inputs import Inputs
+from cyscan.metrics.team import ALONE, Team
+from cyscan.sampling.points import Points
+from cyscan.sampling.sample import batches
 
 REFILL = 1024
 CAPACITY = 16 * REFILL
@@ -22,12 +26,12 @@ class Replay:
     `weight` and eta = exp(`log_eta`) of the reference metric are both scaled to a mean of about 1.
     """
 
-    def __init__(self, inputs: Inputs, source: Source, rng: np.random.Generator) -> None:
-        self.inputs, self.rng, self._blocks = inputs, rng, in_blocks(source, REFILL)
+    def __init__(self, inputs: Inputs, source: Source, rng: np.random.Generator, team: Team = ALONE) -> None:
+        self.inputs, self.rng, self.team, self._blocks = inputs, rng, team, in_blocks(source, REFILL)
         self.jets = inputs.room(CAPACITY + HARD_CAPACITY, np.float32)
         self.log_eta, self.weight = np.zeros((2, len(self.jets)), np.float32)
         self._kept = np.zeros(len(self.jets), bool)
-        self._units: tuple[float, float] | None = None
+        self._units: Floats | None = None
         self.added = self.hard = self.used = 0
         for _ in range(4):
             self._refill()
@@ -35,12 +39,16 @@ class Replay:
     def _refill(self) -> None:
         z, weight = next(self._blocks)
         place = slice(self.added % CAPACITY, self.added % CAPACITY + REFILL)
-        log_eta = self.inputs.evaluate(z, self.jets[place]).log_eta
-        if self._units is None:
-            self._units = weight.mean(), np.logaddexp.reduce(log_eta + np.log(weight / weight.sum()))
-        self.weight[place], self.log_eta[place] = weight / self._units[0], log_eta - self._units[1]
+        self.weight[place], self.log_eta[place] = self.prepare(z, weight, self.jets[place])
         self._kept[place] = False
         self.added += REFILL
+
+    def prepare(self, z: Complexes, weight: Floats, jets: Floats) -> tuple[Floats, Floats]:
+        """Fill in the jets of new points, and return their scaled weights and log eta."""
+        log_eta = self.inputs.evaluate(z, jets).log_eta
+        if self._units is None:
+            self._units = self.team.mean([weight.mean(), np.logaddexp.reduce(log_eta + np.log(weight / weight.sum()))])
+        return weight / self._units[0], log_eta - self._units[1]
 
     def draw(self, count: int) -> Ints:
         """The places of a batch."""
@@ -67,6 +75,19 @@ def in_blocks(source: Source, size: int) -> Source:
     z, weight = next(source)
     while True:
         while len(z) < size:
-            z, weight = map(np.concatenate, zip((z, weight), next(source)))
+            more = next(source)
+            z, weight = np.concatenate([z, more[0]]), np.concatenate([weight, more[1]])
         yield z[:size], weight[:size]
         z, weight = z[size:], weight[size:]
+
+
+def drawn(manifold: CalabiYau, seed: int, purpose: str) -> Source:
+    """New points without end."""
+    return (batch[:2] for batch in batches(manifold, seed, purpose))
+
+
+def cycled(points: Points, rng: np.random.Generator) -> Source:
+    """The same points again and again, each time in a new order."""
+    while True:
+        for part in np.array_split(rng.permutation(len(points)), -(-len(points) // REFILL)):
+            yield points.z[part], points.weight[part]

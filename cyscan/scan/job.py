@@ -3,16 +3,19 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from cyscan.arrays import Floats
 from cyscan.catalogs.documents import Integer, Model, OneOrMore, Real
 from cyscan.catalogs.geometry_file import Coefficient
 from cyscan.catalogs.kreuzer_skarke import SHIPPED_H11
-from cyscan.errors import InputError
+from cyscan.errors import InputError, OutOfScope
 from cyscan.geometry import grids
 from cyscan.geometry.calabi_yau import CalabiYau
+from cyscan.geometry.line_bundles import slope_zero_class
 from cyscan.geometry.polytopes import MAX_TRIANGULATIONS
+from cyscan.observables.options import Bundles
 
 MAX_KAHLER_POINTS = 100_000_000
 MAX_MEMBERS = 1_000_000
@@ -75,6 +78,15 @@ class Geometries(Model):
         return self
 
 
+def _nested(bundles: Any) -> Any:
+    if not isinstance(bundles, list):
+        raise InputError(f"expected a line bundle such as [1, -1], or a list of them, not {bundles!r:.80}")
+    bundles = bundles if bundles and isinstance(bundles[0], list) else [bundles]
+    if len({len(bundle) for bundle in bundles if isinstance(bundle, list)}) > 1:
+        raise InputError(f"the line bundles {bundles!r:.80} differ in length")
+    return bundles
+
+
 class Line(Model):
     start: Vector = Field(alias="from")
     to: Vector
@@ -90,6 +102,30 @@ class Line(Model):
         return grids.line(self.start, self.to, self.count, indices)
 
 
+class SlopeZero(Model):
+    """A point for each item of `bundles`: a line bundle, or a list of them that must have slope zero together."""
+
+    bundles: Annotated[list[Annotated[Bundles, BeforeValidator(_nested)]], Field(min_length=1, max_length=MAX_MEMBERS)]
+    length: Annotated[Real, Field(gt=0)] | None = None  # |t|; by default the point has the tip's volume
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_list(cls, value: Any) -> Any:
+        return {"bundles": value} if isinstance(value, list) else value
+
+    def points(self, manifold: CalabiYau, indices: range) -> list[Floats]:
+        """An item with no such point gets t = 0, which is outside the cone. If it is the only item, it says why."""
+        found = []
+        for bundles in self.bundles[indices.start : indices.stop]:
+            try:
+                found.append(slope_zero_class(manifold, bundles, self.length))
+            except OutOfScope:
+                if len(self.bundles) == 1:
+                    raise
+                found.append(np.zeros(len(bundles[0])))
+        return found
+
+
 class Kahler(Model):
     tip: Literal[True] | None = None
     grid: Count | None = None
@@ -97,6 +133,7 @@ class Kahler(Model):
     mesh: Annotated[list[tuple[Real, Real, Count]], Field(min_length=1, max_length=32)] | None = None
     points: Annotated[list[Vector], Field(min_length=1)] | None = None
     line: Line | None = None
+    slope_zero: SlopeZero | None = None
     margin: Annotated[Real, Field(gt=0, lt=1)] = 1 / 3
 
     @model_validator(mode="before")
@@ -108,7 +145,7 @@ class Kahler(Model):
 
     @model_validator(mode="after")
     def _one(self) -> Self:
-        self.the_one_of("tip", "grid", "random", "mesh", "points", "line", optional=True)
+        self.the_one_of("tip", "grid", "random", "mesh", "points", "line", "slope_zero", optional=True)
         if self.count > MAX_KAHLER_POINTS:
             raise InputError(f"{self.count:.3g} points are more than the limit of {MAX_KAHLER_POINTS:,} per geometry")
         return self
@@ -116,6 +153,8 @@ class Kahler(Model):
     @property
     def count(self) -> int:
         """Points per geometry, at most."""
+        if self.slope_zero:
+            return len(self.slope_zero.bundles)
         if self.mesh:
             return math.prod(axis[2] for axis in self.mesh)
         return self.line.count if self.line else self.grid or self.random or len(self.points or [()])
@@ -130,6 +169,8 @@ class Kahler(Model):
             return grids.mesh(self.mesh, indices)
         if self.line:
             return self.line.points(indices)
+        if self.slope_zero:
+            return self.slope_zero.points(manifold, indices)
         if self.points:
             return self.points[indices.start : indices.stop]
         return [manifold.kahler_cone.tip if self.tip else manifold.kahler_class()]
@@ -174,7 +215,7 @@ class Job(Model):
     complex_structure: ComplexStructure | None = None
     kahler: Kahler = Kahler()
     stages: Annotated[dict[str, dict[str, Any]], BeforeValidator(_stage_table), Field(min_length=1)] = Field(
-        default_factory=lambda: {"topology": {}}
+        default_factory=lambda: _stage_table("topology")
     )
     timeout: Annotated[Real, Field(gt=0)] | None = None  # seconds on the clock for one row
 

@@ -1,10 +1,12 @@
 """The stage `metric`."""
 
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cyscan.identity import digest
-from cyscan.metrics.budget import STEPS_PER_SECOND, FitOptions
+from cyscan.metrics.budget import LOSSES, STEPS_PER_SECOND, FitOptions
 from cyscan.scan.stages import Row, Stage, floats
 
 
@@ -16,17 +18,28 @@ def metric(row: Row, **options: Any) -> dict[str, Any]:
         save_metric(fit_metric(row.manifold, row.kahler_moduli, points=row.points, seed=row.seed, **options), draft)
 
     key = digest(row.values["id"], row.values["points_key"], options)
-    row.metric = row.store.cached(row.store.part("metrics", key), load_metric, make)
+    row.metric = row.store.cached(
+        row.store.part("metrics", key), partial(load_metric, network=options.get("network")), make
+    )
     return {"metric_key": key, **row.metric.report}
+
+
+def _cost(options: Mapping[str, Any]) -> float:
+    settings = FitOptions(**options)
+    if settings.seconds or settings.classical:
+        return 10 + (settings.seconds or (100 if settings.degree else 10))
+    slower = (30 if "ricci" in settings.loss_weights else 5) if settings.general else 1
+    return 10 + slower * settings.work / STEPS_PER_SECOND
 
 
 METRIC = Stage(
     metric,
-    {"metric_key": str, "steps": int, "attempts": int}
+    {"metric_key": str, "steps": int, "attempts": int, "degree": int, "symmetry_order": int}
     | floats("sigma sigma_err sigma_reference sigma_reference_err volume_ratio volume_ratio_err")
-    | floats("min_eigenvalue damping fit_cpu_seconds"),
+    | floats("min_eigenvalue damping fit_cpu_seconds class_error class_error_err")
+    | floats(" ".join(f"loss_{name} loss_{name}_err" for name in LOSSES if name != "kahler_class")),
     needs=("sample",),
     options=FitOptions,
-    cost=lambda options: 10 + FitOptions(**options).work / STEPS_PER_SECOND,
+    cost=_cost,
 )
 STAGES = {"metric": METRIC}

@@ -1,0 +1,238 @@
+"""One attempt at a fit. Each further one has new random numbers and a lower learning rate."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from cyscan.arrays import Floats
+from cyscan.errors import InputError
+from cyscan.geometry.calabi_yau import CalabiYau
+from cyscan.identity import stream
+from cyscan.metrics import algebraic
+from cyscan.metrics.ansatze import AnsatzMetric
+from cyscan.metrics.budget import FitOptions
+from cyscan.metrics.inputs import Inputs
+from cyscan.metrics.metric import BLOCK
+from cyscan.metrics.network import PhiNetwork
+from cyscan.metrics.objective import PhiObjective
+from cyscan.metrics.paper_losses import AnsatzObjective, Losses
+from cyscan.metrics.perceptron import Network, own_network, perceptron
+from cyscan.metrics.phi import PhiMetric
+from cyscan.metrics.quality import Quality, measure
+from cyscan.metrics.quotient import Quotient
+from cyscan.metrics.replay import Replay, Source, cycled, drawn, in_blocks
+from cyscan.metrics.team import ALONE, Team
+from cyscan.metrics.training import Objective, Training
+from cyscan.metrics.tuning import tuned_quotient, tuning_points
+from cyscan.sampling.points import Points
+from cyscan.sampling.sample import sample
+from cyscan.timing import Stopwatch
+
+PROBE, PROBES = 16 * BLOCK, 6
+PROBE_SHARE = 0.04  # of a budget in seconds
+MARGIN = 0.02
+ITERATIONS = 30  # the most that a classical model takes by default
+
+Watch = Callable[[float], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """All that decides an attempt, but for how many workers share it."""
+
+    manifold: CalabiYau
+    t: Floats
+    settings: FitOptions
+    seed: int
+    number: int
+    network: Network | None = None
+
+    def stream(self, *more: Any) -> np.random.Generator:
+        name = f"{self.manifold.key} {[f'{modulus:.9e}' for modulus in self.t / np.abs(self.t).max()]} {self.number}"
+        return stream("fit", name, self.seed, *more)
+
+    @property
+    def purpose(self) -> str:
+        return f"training {self.number}"
+
+
+def device_named(name: str) -> torch.device:
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"cannot use the device {name}: PyTorch finds {torch.cuda.device_count()} GPUs")
+    return device
+
+
+class NetworkAttempt:
+    """By default it draws its own points. A worker of a `team` is given its `source`, and an `rng` for its batches."""
+
+    def __init__(
+        self, recipe: Recipe, team: Team = ALONE, source: Source | None = None, rng: np.random.Generator | None = None
+    ) -> None:
+        self.clock, self.recipe, self.settings, self.team = Stopwatch(), recipe, recipe.settings, team
+        self.damping, self._earlier = 1.0, 0.0  # the second is the seconds spent in other processes
+        manifold, settings, own = recipe.manifold, recipe.settings, recipe.stream()
+        (width, batch, rate), device, seed = (
+            settings.completed(),
+            device_named(settings.device),
+            int(own.integers(2**62)),
+        )
+        self.rate, rng = rate / 3**recipe.number, rng or own
+        if source is None and settings.train_points:
+            source = cycled(sample(manifold, settings.train_points, recipe.seed, purpose=recipe.purpose), rng)
+        source = source or drawn(manifold, recipe.seed, recipe.purpose)
+        tuned = settings.reference in (None, "tuned")
+        quotient = tuned_quotient(manifold, recipe.t) if tuned else Quotient(manifold, recipe.t)
+        inputs = Inputs.calibrated(quotient, tuning_points(manifold).z) if settings.features == "global" else None
+        self.metric: PhiMetric | AnsatzMetric
+        self.losses: Losses | None = None
+        if inputs and not settings.general:
+            network = PhiNetwork(len(inputs), width, settings.depth, torch.Generator().manual_seed(seed)).to(device)
+            self.metric = PhiMetric(inputs, network)
+            objective: Objective = PhiObjective(network, Replay(inputs, source, rng, team), batch)
+        else:
+            self.metric = _ansatz(recipe, quotient, inputs, seed)
+            self.metric.network.to(device)
+            self.losses = Losses(self.metric, settings)
+            objective = AnsatzObjective(self.losses, source, rng, team)
+        self.training = Training(
+            objective, settings.optimiser or "soap", settings.momentum, settings.schedule != "constant"
+        )
+        self._probes = in_blocks(drawn(manifold, recipe.seed, f"probe {recipe.number}"), PROBE)
+        self._run = 0.0, 0.0  # the shares of the budget between which a run is under way
+        self._length = min(1, 500 / settings.work) if settings.sigma else 1.0  # of the next run
+
+    @property
+    def seconds(self) -> float:
+        return self._earlier + self.clock.seconds
+
+    def train(self, watch: Watch) -> bool:
+        """One run over the whole budget; for a target, runs of growing length. False if the fit diverged."""
+        training, target = self.training, 0.85 * (self.settings.sigma or 0)
+        while self._run[1] or ((start := self._spent()) < 1 and training.objective.error > target):
+            if not self._run[1]:
+                self._run = start, 1 if start + 2 * self._length > 1 else start + self._length
+                self._length *= 2
+            if not training.run(self.rate, self._spent, *self._run, watch):
+                return False
+            self._run = 0.0, 0.0
+        return True
+
+    def _spent(self) -> float:
+        if self.settings.seconds is None:
+            return self.training.steps / self.settings.work
+        return float(self.team.mean([self.seconds])[0]) / (self.settings.seconds * (1 - PROBE_SHARE))
+
+    def state(self) -> dict[str, Any]:
+        objective = self.training.objective
+        more = (
+            {"multipliers": objective.multipliers.numpy(force=True)} if isinstance(objective, AnsatzObjective) else {}
+        )
+        return self.training.state() | more | {"progress": np.array([*self._run, self._length, self.seconds])}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.training.restore(state)
+        if isinstance(objective := self.training.objective, AnsatzObjective):
+            objective.multipliers.copy_(torch.tensor(state["multipliers"]))
+        start, stop, self._length, self._earlier = state["progress"].tolist()
+        self._run = start, stop
+
+    def finish(self) -> None:
+        curve = self.training.state()["curve"]
+        self.metric.curve = curve[:, :2].copy()
+        if isinstance(self.metric, AnsatzMetric):
+            self.metric.history = dict(zip(self.training.objective.losses, curve.T[2:]))
+        self._probe()
+
+    def _probe(self) -> None:
+        """Damp the correction until the metric is positive at new points, chosen where the reference is too large."""
+        clean = 0
+        for _ in range(PROBES):
+            z, weight = next(self._probes)
+            risk = self.metric.quotient.chart(z).log_eta - np.log(weight) / 2
+            _, matrix = self.metric.local(z[np.argsort(risk)[-BLOCK:]], np.float32)
+            least = float(np.linalg.eigvalsh(matrix).min()) if np.isfinite(matrix).all() else math.inf
+            clean = 0 if self._damp(least) else clean + 1
+            if clean == 3 or least > 5 * MARGIN:
+                break
+
+    def _damp(self, least: float) -> bool:
+        """Scaling the correction moves every eigenvalue towards 1. Where one was negative, leave room for worse."""
+        if not least < 0 or self.settings.strict is False:
+            return False
+        factor = (1 - MARGIN + max(least, -1) / 4) / (1 - least)
+        self.metric.damp(factor)
+        self.damping *= factor
+        return True
+
+    def checked(self, points: Points) -> Quality:
+        quality = measure(self.metric, points)
+        if self._damp(quality.min_eigenvalue):
+            self._probe()
+            quality = measure(self.metric, points)
+        return quality
+
+    def columns(self, points: Points) -> dict[str, Any]:
+        losses = self.losses.columns(points) if self.losses else {}
+        return {**losses, "damping": self.damping, "steps": self.training.steps}
+
+
+def _ansatz(recipe: Recipe, quotient: Quotient, inputs: Inputs | None, seed: int) -> AnsatzMetric:
+    settings = recipe.settings
+    metric = AnsatzMetric(quotient, settings.model, settings.features, settings.reference or "tuned", inputs)
+    if recipe.network is not None:
+        metric.network = own_network(recipe.network, metric.sizes, seed)
+        metric.origin["network"] = settings.network
+        return metric
+    metric.origin |= {"width": settings.completed()[0], "depth": settings.depth}
+    metric.network = perceptron(metric.sizes, metric.origin["width"], settings.depth, settings.initial_scale, seed)
+    if settings.model == "free" and not settings.initial_scale:  # so that it starts as a metric
+        [*metric.network.parameters()][-1].detach().copy_(torch.eye(recipe.manifold.dimension).flatten() / 3)
+    return metric
+
+
+class ClassicalAttempt:
+    """`steps` are iterations over one fixed sample."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.clock, self.recipe, settings = Stopwatch(), recipe, recipe.settings
+        self.degree, exponents = algebraic.chosen_sections(recipe.manifold, recipe.t, settings.model, settings.degree)
+        quotient = Quotient(recipe.manifold, recipe.t)
+        start = np.diag(np.exp(-exponents @ np.log(quotient.level_set.typical)))
+        self.metric = algebraic.AlgebraicMetric(quotient, settings.model, exponents, start.astype(complex))
+
+    @property
+    def seconds(self) -> float:
+        return self.clock.seconds
+
+    def train(self, watch: Watch) -> bool:
+        manifold, settings, count = self.recipe.manifold, self.recipe.settings, len(self.metric.exponents)
+        if settings.model == "donaldson":
+            iterate, size = algebraic.balance, min(50_000 + 10 * count**2, 1_000_000)
+        else:
+            parameters = algebraic.invariant_forms(manifold, self.metric.exponents)[2].shape[1]
+            iterate, size = algebraic.minimise, 3000 + 15 * parameters
+        size = settings.train_points or size * (1 + self.recipe.number)
+        points, most = (
+            sample(manifold, size, self.recipe.seed, purpose=self.recipe.purpose),
+            settings.steps or ITERATIONS,
+        )
+        curve = []
+        for step, error in enumerate(itertools.islice(iterate(self.metric, points), most), 1):
+            curve.append((step, error))
+            watch(step / most)
+            if self.seconds > (settings.seconds or math.inf):
+                break
+        self.metric.curve = np.array(curve)
+        return True
+
+    def checked(self, points: Points) -> Quality:
+        return measure(self.metric, points)
+
+    def columns(self, points: Points) -> dict[str, Any]:
+        return {"degree": self.degree, "steps": len(self.metric.curve)}

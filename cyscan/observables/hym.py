@@ -1,0 +1,217 @@
+"""The Hermitian Yang-Mills connection on a line bundle of slope zero: section 3 of arXiv:2205.13408.
+
+The bundle metric is H = H_ref exp(-beta), where H_ref comes with the metric's quotient, and on projective spaces is
+that of Fubini and Study. Its curvature is F = -d dbar log H = F_ref + d dbar beta, and beta must make g^(a bbar) F_(a
+bbar) vanish.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cyscan.arrays import Complexes, Floats, Ints
+from cyscan.catalogs.documents import validate
+from cyscan.errors import FitError, InputError
+from cyscan.geometry.line_bundles import bundle_name, check_zero_slope, checked_bundles
+from cyscan.identity import stream
+from cyscan.metrics.budget import FitOptions
+from cyscan.metrics.inputs import Inputs
+from cyscan.metrics.metric import Metric, blocks
+from cyscan.metrics.network import PhiNetwork
+from cyscan.metrics.objective import PhiObjective
+from cyscan.metrics.quotient import unpacked
+from cyscan.metrics.replay import Replay, Source, drawn
+from cyscan.metrics.stencils import stencil
+from cyscan.metrics.symmetries import SymmetricMetric, Symmetry, averaged, symmetry_group
+from cyscan.metrics.training import Training
+from cyscan.metrics.tuning import tuning_points
+from cyscan.observables.basis import Basis, whitening
+from cyscan.observables.measures import Frames, point_count, points_for
+from cyscan.observables.options import ConnectionOptions
+from cyscan.sampling.points import Estimate, Points
+from cyscan.sampling.sample import sample
+from cyscan.timing import one_thread
+
+SMALL = 1e-3  # what the equation is scaled to: its square is negligible, and single precision still resolves it
+BLOCK = 128
+GALERKIN_POINTS = 100  # per function
+
+Potential = Callable[[Complexes], tuple[Floats, Floats]]  # beta, and its packed d dbar (points, n^2)
+
+
+@dataclass(eq=False, repr=False)
+class Connection:
+    """`sigma` is the paper's measure (43): the integral of |g^(a bbar) F_(a bbar)| over the same for F_ref.
+
+    Points and tangent vectors are as a metric takes them. If that is averaged over symmetries, so is the connection.
+    """
+
+    metric: Metric
+    bundle: Ints
+    potential: Potential
+    sigma: Estimate = field(init=False)
+
+    def __repr__(self) -> str:
+        return f"<Connection on {bundle_name(self.bundle)}, measure {self.sigma.value:.2g}>"
+
+    def log_metric(self, z: Any) -> Floats:
+        """log H, such that H |s(z)|^2 is a function on X for any section s, a polynomial of the bundle's degree."""
+        return self._log_metric(self.metric.checked(z)[0])
+
+    def gauge_field(self, z: Any, vectors: Any) -> Complexes:
+        """A(v) = d log H (v), as (points, k)."""
+        (z, vectors), rule = self.metric.checked(z, vectors), stencil(1, mixed=False)
+        scales = np.exp(self.metric.quotient.on_level_set(z)[1])
+        lengths = np.maximum(np.linalg.norm(vectors * scales[:, None], axis=2), 1e-300)
+        moved = z[:, None, None] + rule.steps * (vectors / lengths[..., None])[:, :, None]
+        return self._log_metric(moved.reshape(-1, z.shape[1])).reshape(moved.shape[:3]) @ rule.first[0] * lengths
+
+    def curvature(self, z: Any, vectors: Any) -> Complexes:
+        """F[p, a, b] = F(v_a, conj v_b), with c1 = (i / 2 pi) F dz dzbar."""
+        z, vectors = self.metric.checked(z, vectors)
+        result = np.empty((len(z), vectors.shape[1], vectors.shape[1]), complex)
+        for block in blocks(len(z), BLOCK):
+            result[block] = averaged(self._group, self._curvature, z[block], vectors[block])
+        return result
+
+    @cached_property
+    def _group(self) -> list[Symmetry]:
+        return (
+            self.metric.group if isinstance(self.metric, SymmetricMetric) else symmetry_group(self.metric.manifold, 1)
+        )
+
+    def _curvature(self, z: Complexes, vectors: Complexes) -> Complexes:
+        chart, n = self.metric.quotient.chart(z, frame=True, curvature=True), self.metric.manifold.dimension
+        form = unpacked((self.bundle @ chart.curvature + self.potential(z)[1]).reshape(-1, n, n))
+        components = self.metric.components(chart, vectors)
+        return components @ form @ components.conj().mT
+
+    def _log_metric(self, z: Complexes) -> Floats:
+        quotient, result, group = self.metric.quotient, np.zeros(len(z)), self._group
+        for block, symmetry in itertools.product(blocks(len(z), BLOCK), group):
+            image = symmetry(z[block])
+            gauge = (quotient.on_level_set(image)[1] - quotient.shift)[:, list(quotient.manifold.ambient.basis)]
+            result[block] += (2 * gauge @ self.bundle - self.potential(image)[0]) / len(group)
+        return result
+
+
+def hym_connection(
+    metric: Metric, bundle: Any, points: Points | int | None = None, seed: int = 0, **options: Any
+) -> Connection:
+    """The connection on O(bundle), with its measure on `points`, which it is not fitted on.
+
+    beta is a network trained for some `steps`; or, with `method="galerkin"`, the paper's sum over a `basis`.
+    """
+    settings, (k, *more) = (
+        validate(ConnectionOptions, options | point_count(points)),
+        checked_bundles(metric.manifold, bundle),
+    )
+    if more:
+        raise InputError(f"give one line bundle, not {1 + len(more)}")
+    check_zero_slope(metric.manifold, metric.kahler_moduli, k)
+    with one_thread():
+        points = points_for(metric, points or settings.points, seed)
+        solve = _galerkin if settings.method == "galerkin" else _network
+        connection = Connection(
+            metric, k, solve(metric.base if isinstance(metric, SymmetricMetric) else metric, k, settings, seed)
+        )
+        connection.sigma = _measure(connection, points)
+    if not connection.sigma.value <= 1:
+        raise FitError(f"the connection on {bundle_name(k)} diverged: its measure is {connection.sigma.value:.3g}")
+    return connection
+
+
+def _measure(connection: Connection, points: Points) -> Estimate:
+    traces = np.empty((len(points), 2))
+    for block in blocks(len(points), BLOCK):
+        frames = Frames.at(connection.metric, points.z[block], np.float32, curvature=True, frame=True)
+        vectors = frames.unitary @ frames.chart.frame * np.exp(-frames.chart.log_scales)[:, None]
+        trace = np.trace(connection.curvature(points.z[block], vectors), axis1=1, axis2=2).real
+        traces[block] = frames.density[:, None] * np.abs(np.c_[trace, _source(frames, connection.bundle)])
+    residual, source = points.weight @ traces
+    return Estimate(float(residual / source), points.integral(traces @ [1, -residual / source] / source).error)
+
+
+def _source(frames: Frames, k: Ints) -> Floats:
+    return frames.traces(frames.chart.curvature) @ k
+
+
+def _galerkin(metric: Metric, k: Ints, settings: ConnectionOptions, seed: int) -> Potential:
+    """Equation 41: the residual is orthogonal to every function of the basis, in the sum over some points."""
+    basis, n = Basis.of(metric.quotient, settings.basis), metric.manifold.dimension
+    points = sample(metric.manifold, GALERKIN_POINTS * len(basis), seed, purpose="connection")
+    laplacian, load = np.zeros((len(basis) + 1, len(basis))), np.zeros(len(basis) + 1)
+    gram = np.zeros((len(basis) + 1,) * 2)
+    for block in blocks(len(points), 2 * BLOCK):
+        frames, jets = Frames.at(metric, points.z[block], np.float32, curvature=True), basis.jets(points.z[block])
+        values = np.c_[jets[:, 0], np.ones(len(jets))]
+        weighted = values.T * frames.density * points.weight[block]
+        laplacian += weighted @ frames.traces(jets[:, 1 + 2 * n :].mT)
+        load -= weighted @ _source(frames, k)
+        gram += weighted @ values
+    tests, trials = whitening(gram), whitening(gram[:-1, :-1] - np.outer(gram[-1, :-1], gram[-1, :-1]) / gram[-1, -1])
+    coefficients = trials @ np.linalg.lstsq(tests.T @ laplacian @ trials, tests.T @ load)[0]
+
+    def potential(z: Complexes) -> tuple[Floats, Floats]:
+        jets = basis.jets(z) @ coefficients
+        return jets[:, 0], jets[:, 1 + 2 * n :]
+
+    return potential
+
+
+class _Linearised(Replay):
+    """Points on which the phi model's equation, eta det(1 + d dbar beta) = 1, is that of the connection.
+
+    The jets are in a unitary frame of the metric, shrunk so that Hessians are multiplied by SMALL, and log eta is SMALL
+    times the source. To first order the equation is then tr d dbar beta + source = 0.
+    """
+
+    def __init__(self, metric: Metric, k: Ints, inputs: Inputs, source: Source, rng: np.random.Generator) -> None:
+        points = tuning_points(metric.manifold)
+        frames = Frames.at(metric, points.z, np.float32, curvature=True)
+        self.metric, self.k = metric, k
+        self.unit = 2 * points.mean(np.abs(_source(frames, k))).value  # of beta, so that the network's is of order 1
+        super().__init__(inputs, source, rng)
+
+    def prepare(self, z: Complexes, weight: Floats, jets: Floats) -> tuple[Floats, Floats]:
+        frames, top = Frames.at(self.metric, z, np.float32, curvature=True), 1 + 2 * self.metric.manifold.dimension
+        self.inputs.evaluate(z, jets)
+        jets[:, 1:top] = (SMALL**0.5 * frames.turning()).astype(np.float32) @ jets[:, 1:top]
+        jets[:, top:] = (SMALL * frames.hessian_turning()).astype(np.float32) @ jets[:, top:]
+        weight = weight * frames.density
+        return weight / weight.mean(), SMALL * _source(frames, self.k) / self.unit
+
+
+class _Objective(PhiObjective):
+    """The phi model's free overall scale would stand in for a slope, so it is held at 1."""
+
+    def gradients(self, step: int) -> list[Tensor]:
+        self.parameters[-1][-1] = 0
+        gradients = super().gradients(step)
+        gradients[-1][-1] = 0
+        return [gradient / SMALL for gradient in gradients]
+
+
+def _network(metric: Metric, k: Ints, settings: ConnectionOptions, seed: int) -> Potential:
+    manifold, sizes = metric.manifold, FitOptions(steps=settings.steps, width=settings.width)
+    (width, batch, rate), rng = sizes.completed(), stream("connection", manifold.key, k, seed)
+    inputs = Inputs.calibrated(metric.quotient, tuning_points(manifold).z)
+    network = PhiNetwork(len(inputs), width, sizes.depth, torch.Generator().manual_seed(int(rng.integers(2**62))))
+    replay = _Linearised(metric, k, inputs, drawn(manifold, seed, "connection"), rng)
+    training, unit = Training(_Objective(network, replay, batch)), replay.unit
+    training.objective.error = SMALL
+    training.run(rate, lambda: training.steps / settings.steps, 0, 1, lambda done: None)
+
+    @torch.no_grad()
+    def potential(z: Complexes) -> tuple[Floats, Floats]:
+        inputs.evaluate(z, room := inputs.room(len(z), np.float64))
+        jets = torch.from_numpy(room)
+        return unit * network.potential(jets[:, 0]).numpy(), unit * network(jets).flatten(1).numpy()
+
+    return potential
