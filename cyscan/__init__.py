@@ -11,7 +11,7 @@ _HOMES = {
     "InputError": "errors",
     "OutOfScope": "errors",
     "Stage": "scan.stages",
-    "describe": "geometry.description",
+    "describe": "analysis.description",
     "export_cymetric": "sampling.cymetric",
     "fit_metric": "metrics.fit",
     "free_actions": "quotients.search",

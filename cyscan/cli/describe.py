@@ -6,6 +6,6 @@ from cyscan.cli.output import show
 
 def describe(geometry: Geometry, kahler: Kahler = None, parameters: Parameters = None, as_json: Json = False) -> None:
     """Exact topology, and volumes at one Kahler class."""
-    from cyscan.geometry import description
+    from cyscan.analysis import description
 
     show(description.describe(*loaded(geometry, 0, parameters, kahler)), as_json)

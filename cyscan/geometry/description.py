@@ -10,19 +10,6 @@ from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.geometry.fingerprint import fingerprint, fundamental_group_order
 
 
-def describe(manifold: CalabiYau, kahler_moduli: Any = None) -> dict[str, Any]:
-    """Topology, the ambient space and its Kahler cone, and volumes at one class, as plain Python values."""
-    t = manifold.kahler_class(kahler_moduli)
-    return {
-        "name": manifold.name,
-        **invariants(manifold),
-        **topology(manifold),
-        "kahler_cone_tip": manifold.kahler_cone.tip.tolist(),
-        **class_volume(manifold, t),
-        **cycle_volumes(manifold, t),
-    }
-
-
 def invariants(manifold: CalabiYau) -> dict[str, Any]:
     return {name: getattr(manifold, name) for name in ("dimension", "h11", "h21", "euler", "favourable")}
 

@@ -17,6 +17,7 @@ from cyscan.scan.worker import Position, Worker
 from cyscan.store.study import StudyStore
 
 CRASHES = 2  # at one position before it is blamed, since a worker can also be lost with its node
+CAREFUL_SECONDS = 0.5  # per row; watching each cheaper one would cost too much
 FAILED_STARTS = 5
 
 
@@ -74,7 +75,7 @@ class Pool:
 
     def run(self, shards: Iterator[Shard]) -> Generator[tuple[Shard, Counter[str]], None, None]:
         """Each shard with its counts, once it is stored. No more are read than are being worked on."""
-        tasks = (_Task(shard, careful=self.plan.cost > 0) for shard in shards)
+        tasks = (_Task(shard, careful=self.plan.cost >= CAREFUL_SECONDS) for shard in shards)
         try:
             for _ in range(self.workers):
                 self._hire()

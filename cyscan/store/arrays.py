@@ -11,6 +11,7 @@ import zarr
 from zarr.codecs import Crc32cCodec
 
 from cyscan.errors import InputError, StoreError
+from cyscan.identity import digest
 from cyscan.sampling.options import BLOCK_POINTS
 from cyscan.store.folders import FORMAT, check_format
 
@@ -32,7 +33,13 @@ def create_array(folder: Path, name: str, shape: tuple[int, ...], dtype: Any) ->
 def write_group(folder: Path, kind: str, attributes: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
     for name, values in arrays.items():
         create_array(folder, name, values.shape, values.dtype)[...] = values
-    zarr.create_group(folder, attributes={"format": FORMAT, "kind": kind, **attributes})
+    attributes = {"format": FORMAT, "kind": kind, **attributes}
+    zarr.create_group(folder, attributes={**attributes, "checksum": _checksum(folder, attributes)})
+
+
+def _checksum(folder: Path, attributes: Mapping[str, Any]) -> str:
+    """Zarr's own checksums cover chunks, and not the JSON that holds the report and describes the arrays."""
+    return digest(attributes, {path.parent.name: path.read_text() for path in folder.glob("*/zarr.json")})
 
 
 class Group:
@@ -48,6 +55,9 @@ class Group:
         if self.attributes.get("kind") != kind:
             raise InputError(f"{self.folder} holds {self.attributes.get('kind', 'other data')}, not {kind}")
         check_format(self.attributes.get("format"), self.folder)
+        with self._guarded():
+            if self.attributes.pop("checksum", None) != _checksum(self.folder, self.attributes):
+                raise ValueError("its metadata does not match its checksum")
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.read(name, slice(None))

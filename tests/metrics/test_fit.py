@@ -7,8 +7,6 @@ from geometries import as_fan, within
 
 import cyscan
 from cyscan.catalogs.kreuzer_skarke import read_polytopes, shipped_polytopes
-from cyscan.metrics.singularities import singularity_columns
-from cyscan.metrics.tuning import tuned_quotient
 
 
 @pytest.fixture(scope="module")
@@ -106,5 +104,5 @@ def test_a_wild_fit_is_retried_damped_or_refused():
 )
 def test_the_dwork_quintic_is_flagged_at_and_near_its_conifold_points(psi, nearly, singular):
     manifold = cyscan.load_geometry("dwork-quintic", parameters={"psi": psi})
-    found = singularity_columns(tuned_quotient(manifold, manifold.kahler_class()))
+    found = cyscan.describe(manifold)
     assert (found["nearly_singular"], found["singular"]) == (nearly, singular)

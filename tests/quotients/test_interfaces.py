@@ -28,7 +28,7 @@ def test_the_command_never_passes_off_a_part_as_the_whole():
     assert command("quintic", "--group", "Q8").returncode == 2
 
 
-def test_a_scan_lists_each_action_once_and_skips_what_is_no_cicy(tmp_path):
+def test_a_scan_lists_each_rows_actions_and_skips_what_is_no_cicy(tmp_path):
     job = {
         "geometries": {"list": ["bicubic", "[[2],[4]]", "ks:2:7"]},
         "kahler": {"grid": 2},
@@ -38,8 +38,8 @@ def test_a_scan_lists_each_action_once_and_skips_what_is_no_cicy(tmp_path):
     rows, actions = study.table(), study.table("quotients")
     assert rows.status.tolist() == ["ok"] * 4 + ["skipped"] * 2
     assert rows.verdict.tolist()[:4] == ["free", "free", "none", "none"]
-    assert list(zip(actions.group, actions.h21)) == [("Z3", 29), ("Z3xZ3", 11), ("Z3xZ3", 11)]
-    assert set(actions.id) == {rows.id[0]}
+    assert list(zip(actions.group, actions.h21)) == [("Z3", 29), ("Z3xZ3", 11), ("Z3xZ3", 11)] * 2
+    assert set(actions.id) == set(rows.id[:2])
 
 
 def test_a_matrix_that_takes_too_long_is_undecided(tmp_path):

@@ -23,13 +23,11 @@ class QuotientOptions(Model):
 
 
 def quotients(row: Row, seconds: float, groups: list[str] | None = None) -> dict[str, Any]:
-    """The actions do not depend on the Kahler class, so their table lists them under the first point only."""
-    columns, actions = _search(row.manifold, groups and tuple(groups), seconds)
-    return {**columns, "quotients": actions if row.values["kahler_index"] == 0 else []}
+    return _search(row.manifold, tuple(groups) if groups else None, seconds)
 
 
 @lru_cache(maxsize=1)
-def _search(manifold: CalabiYau, groups: tuple[str, ...] | None, seconds: float) -> tuple[dict[str, Any], list[Any]]:
+def _search(manifold: CalabiYau, groups: tuple[str, ...] | None, seconds: float) -> dict[str, Any]:
     from cyscan.quotients.indices import allowed_orders
     from cyscan.quotients.search import search_free_actions
 
@@ -45,7 +43,7 @@ def _search(manifold: CalabiYau, groups: tuple[str, ...] | None, seconds: float)
         | {"action": json.dumps(found)}
         for found in (quotient.to_json() for quotient in search.quotients)
     ]
-    return columns, actions
+    return {**columns, "quotients": actions}
 
 
 STAGES = {
