@@ -1,6 +1,8 @@
 """The command `metric`."""
 
 import json
+from contextlib import ExitStack
+from functools import cache
 from typing import Annotated, Any
 
 import typer
@@ -54,8 +56,9 @@ def metric(
     own = given(points=points, checkpoint_steps=options.pop("checkpoint_steps", None) if parallel else None)
     validate(FitOptions, options)
     folder = out and not parallel and new_folder(out)
-    with progress_bar("fitting", 1) as bar:
-        own |= {"seed": seed, "watch": bar.move_to, **options}
+    with ExitStack() as stack:
+        bar = cache(lambda: stack.enter_context(progress_bar("fitting", 1)))  # so that a refusal is one line
+        own |= {"seed": seed, "watch": lambda done: bar().move_to(done), **options}
         if parallel:
             from cyscan.scan.train import train_metric
 
@@ -70,9 +73,9 @@ def metric(
         save_metric(fitted, folder)
     columns = {"kahler_moduli": t.tolist(), "volume": manifold.volume(t), **fitted.report}
     for name, settings in asked.items():
-        with progress_bar(name, 1) as bar:
+        with progress_bar(name, 1) as measuring:
             columns |= OBSERVABLES[name].measure(fitted, seed, **settings)
-            bar.advance(1)
+            measuring.advance(1)
     show(columns if as_json else _readable(columns), as_json)
 
 

@@ -40,7 +40,8 @@ class AnsatzMetric(FittedMetric):
     """`features` names the network's inputs.
 
     They are `patch`: Re y, then Im y, for the Cox coordinates y in the point's patch; `chart`: those, then which
-    coordinates are 1, then which are solved for; or, if `inputs` are given, `global`: those functions on all of X.
+    coordinates are 1, which are solved for, and the reference metric, packed; or `global`: the `inputs`, which are
+    functions on all of X.
     """
 
     network: nn.Module
@@ -56,8 +57,9 @@ class AnsatzMetric(FittedMetric):
     @property
     def sizes(self) -> tuple[int, int]:
         """The numbers of the network's inputs and outputs."""
-        own = self.manifold.ambient.coordinates * (4 if self.features == "chart" else 2)
-        return len(self.inputs) if self.inputs else own, 1 if self.model == "phi" else self.manifold.dimension**2
+        count, n = self.manifold.ambient.coordinates, self.manifold.dimension
+        own = 4 * count + n * n if self.features == "chart" else 2 * count
+        return len(self.inputs) if self.inputs else own, 1 if self.model == "phi" else n * n
 
     def sites(self, patches: Patches) -> Sites:
         """On the network's device, at unit volume."""
@@ -69,10 +71,11 @@ class AnsatzMetric(FittedMetric):
             arrays["jets"] = self.inputs.room(len(z), np.float64)
             arrays["frame"] = self.components(self.inputs.evaluate(z, arrays["jets"], frame=True), vectors)
         else:
-            labels = [patches.fixed, patches.solved] if self.features == "chart" else []
-            jets = np.concatenate([y.real, y.imag, *(mask.reshape(y.shape) for mask in labels)], axis=1)[:, None]
+            labels = [patches.fixed, patches.solved, arrays["reference"].real + arrays["reference"].imag]
+            labels = [label.reshape(len(y), -1) for label in labels if self.features == "chart"]
+            jets = np.concatenate([y.real, y.imag, *labels], axis=1)[:, None]
             if self.model == "phi":
-                d = np.concatenate([tangents / 2, -0.5j * tangents, *(0 * tangents for _ in labels)], axis=2)
+                d = np.concatenate([tangents / 2, -0.5j * tangents], axis=2)
                 jets = np.concatenate([jets, d.real, d.imag], axis=1)
             arrays["jets"] = jets
         device = next(self.network.parameters()).device

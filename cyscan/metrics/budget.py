@@ -12,6 +12,7 @@ MIN_POINTS = 1000  # on which a fit is checked
 TARGET_STEPS = 50_000  # the most that a target is given by default
 STEPS_PER_SECOND = 400  # nominal: it sizes the network, which must not depend on the machine
 CLASS_BATCH = 2048
+TRANSITION_WEIGHT = 0.1  # at the paper's 1, a short fit does not move from the reference metric
 
 ModelName = Literal["phi", "free", "additive", "elementwise", "matrix", "donaldson", "algebraic"]
 Loss = Literal["monge_ampere", "kahler", "transition", "ricci", "kahler_class"]
@@ -44,7 +45,7 @@ class FitOptions(Model):
     preset: Literal["paper", "paper-toric"] | None = None
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:[0-9]+)?)$")] = "cpu"
     strict: bool | None = None  # false: return a metric that fails its checks, undamped
-    symmetry: Annotated[Integer, Field(ge=1, le=1000)] | None = None  # average over at most so many symmetries of X
+    symmetry: Annotated[Integer, Field(ge=1, le=64)] | None = None  # average over at most so many symmetries of X
 
     steps: Annotated[Integer, Field(ge=1, le=10**8)] | None = None
     epochs: Annotated[Integer, Field(ge=1, le=10**5)] | None = None
@@ -101,6 +102,8 @@ class FitOptions(Model):
             raise InputError("momentum applies to the optimisers adam and sgd")
         if self.inputs == "global" and self.model != "phi":
             raise InputError(f"the model {self.model} predicts a matrix in a chart, so its inputs are chart or patch")
+        if self.inputs == "chart" and self.model == "phi":
+            raise InputError("the model phi predicts a function, so its inputs are global or patch")
         if not any(weight for name, weight in self.loss_weights.items() if name in ("monge_ampere", "ricci")):
             raise InputError("weights: one of monge_ampere and ricci must be above zero")
         return self
@@ -127,7 +130,8 @@ class FitOptions(Model):
     @property
     def loss_weights(self) -> dict[Loss, float]:
         """The terms of equation 45 that are on. By default those are the ones that the ansatz does not guarantee."""
-        on = (True, self.model != "phi", self.model != "phi", False, not self.exact)
+        matrix = self.model != "phi"
+        on = (True, matrix, matrix * (1 if self.preset else TRANSITION_WEIGHT), False, not self.exact)
         weights = dict(zip(LOSSES, map(float, on))) | (self.weights or {})
         return {name: weight for name, weight in weights.items() if weight}
 

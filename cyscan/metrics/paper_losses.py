@@ -28,7 +28,7 @@ KAPPA_POINTS = 65_536
 PREPARED = 2048  # points at a time
 MEASURED = 2000  # points on which the losses are reported
 COPYING = 0.3  # the share of its steps that the free ansatz spends on copying the reference metric
-GAIN = 2.0  # of the multipliers, per relative error in a slope
+STIFFNESS, GAIN = 20.0, 0.3  # of the augmented Lagrangian, for relative errors in the slopes
 CLASS_TERMS: tuple[Loss, ...] = ("monge_ampere", "kahler_class")
 
 
@@ -61,6 +61,10 @@ class Losses:
             arrays["transition"] = atlas.transition(own, other)
         if "kahler_class" in terms:
             curvature = unpacked(chart.curvature.reshape(len(z), -1, self.n, self.n))
+            traces = np.trace(curvature, axis1=2, axis2=3).real * np.exp(chart.log_eta - self.log_kappa)[:, None]
+            arrays["noise"] = (
+                math.factorial(self.n - 1) * traces - self.slopes
+            )  # the quotient metric's; its mean is zero
             arrays["curvature"] = frame[:, None] @ curvature @ frame[:, None].conj().mT
         sites = metric.sites(Patches(*(np.concatenate(part, 1) for part in zip(*(vars(p).values() for p in groups)))))
         return sites | {name: torch.from_numpy(array).to(sites["jets"].device) for name, array in arrays.items()}
@@ -130,8 +134,8 @@ class AnsatzObjective:
     """Steps on small batches serve the local losses. After each round of them come steps on large batches, which
     serve the class loss, an integral, together with that of Monge and Ampere.
 
-    Those are too few to hold the class. So they also tune a Lagrange multiplier for each slope, which acts on the small
-    batches, and is no larger than the class loss's own pull.
+    Those are too few to hold the class, so by default every batch also feels an augmented Lagrangian for the slopes.
+    Its multipliers are no larger than the class loss's own pull.
     """
 
     def __init__(self, terms: Losses, source: Source, rng: np.random.Generator, team: Team) -> None:
@@ -159,9 +163,12 @@ class AnsatzObjective:
         small = step % sum(self.cycle) < self.cycle[0] or step < self._copying
         sites = next(self._small if small else self._large)
         share = sites["weight"] / float(self.team.total([float(sites["weight"].sum())])[0])
+        exact = self.multipliers.new_tensor(self.terms.slopes)
         with torch.enable_grad():
             g = self.terms.metric.predict(sites)
             eta, found = self.terms.at(g, sites, self._local if small else CLASS_TERMS)
+            if "kahler_class" in self._local:
+                found["kahler_class"] = found["kahler_class"] - sites["noise"]
             means = {name: share @ values for name, values in found.items()}
             totals = {name: mean.detach().clone() for name, mean in means.items()}
             self.team.add_up([*totals.values(), error := share @ (1 - eta.detach()).abs()])
@@ -171,14 +178,17 @@ class AnsatzObjective:
             if not small:
                 means["kahler_class"] = self.terms.of_slopes(slopes)
             loss = self.multipliers @ slopes + sum(self.weights.get(name, 0) * mean for name, mean in means.items())
+            if "kahler_class" in self._local:
+                errors = (slopes - exact) / exact.abs().clamp(min=1)
+                loss = loss + self.weights["kahler_class"] * STIFFNESS * errors.square().mean() / 2
             if step < self._copying:
                 relative = torch.linalg.solve(sites["reference"], g - sites["reference"])[:, [0, -1]]
                 loss = share @ torch.linalg.matrix_norm(relative).log1p().sum(1)
             gradients = list(torch.autograd.grad(loss, self._trained, materialize_grads=True))
         self.team.add_up(gradients)
-        if not small and "kahler_class" in self._local:
-            exact, most = slopes.new_tensor(self.terms.slopes), self.weights["kahler_class"] / len(slopes)
-            self.multipliers += GAIN * (slopes.detach() - exact) / exact.abs().clamp(min=1) ** 2 / len(slopes)
+        if "kahler_class" in self._local and step >= self._copying:
+            most = self.weights["kahler_class"] / len(slopes)
+            self.multipliers += GAIN * errors.detach() / exact.abs().clamp(min=1) / len(slopes)
             self.multipliers.clamp_(-most, most)
         finite = all(total.isfinite().all() for total in totals.values())
         self.error += (0.05 if step else 1) * (float(error) - self.error) if finite else math.nan

@@ -126,7 +126,7 @@ OBSERVABLES = {
         _spectrum,
         known.SpectrumOptions,
         _with_errors("spectrum levels", _Reals) | {"multiplicities": list[int]},
-        lambda options: 2 + options["points"] * (3e-5 + 1.5e-10 * options["basis"] ** 2),
+        lambda options: 2 + known.SpectrumOptions(**options).size * (3e-5 + 1.5e-10 * options["basis"] ** 2),
     ),
     "hym": Observable(
         _hym,

@@ -176,7 +176,7 @@ class _Linearised(Replay):
         points = tuning_points(metric.manifold)
         frames = Frames.at(metric, points.z, np.float32, curvature=True)
         self.metric, self.k = metric, k
-        self.unit = 2 * points.mean(np.abs(_source(frames, k))).value  # of beta, so that the network's is of order 1
+        self.unit = 0.5 * points.mean(np.abs(_source(frames, k))).value  # of beta, so that the network's suits it
         super().__init__(inputs, source, rng)
 
     def prepare(self, z: Complexes, weight: Floats, jets: Floats) -> tuple[Floats, Floats]:

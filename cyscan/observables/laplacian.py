@@ -1,5 +1,6 @@
 """The scalar Laplacian's spectrum, by the method of Rayleigh and Ritz with Monte Carlo integrals."""
 
+import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +19,7 @@ from cyscan.timing import one_thread
 GROUPS = 12  # of draws: their scatter gives the errors
 BLOCK = 256
 COARSE = 0.4  # the share of the basis that a second solution has, to show how far the first is from converged
-DEVIATIONS = 4
+DEVIATIONS = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,12 +71,13 @@ def spectrum(metric: Metric, points: Points | int | None = None, seed: int = 0, 
     """
     settings = validate(SpectrumOptions, options | point_count(points))
     with one_thread():
-        points = points_for(metric, points or settings.points, seed)
+        points = points_for(metric, points or settings.size, seed)
         basis = Basis.of(metric.quotient, settings.basis)
         means, masses, stiffnesses = _matrices(metric, basis, points)
         if settings.symmetry:
             coupled = basis.coupled()
-            masses, stiffnesses, means = masses * coupled, stiffnesses * coupled, means * coupled[basis.ranks.argmin()]
+            masses *= coupled
+            stiffnesses *= coupled
         mass, stiffness = (matrices.mean(0, dtype=float) for matrices in (masses, stiffnesses))
         values, vectors = _solve(mass, stiffness)
         coarse = np.ix_(*[basis.ranks < COARSE * len(basis)] * 2)
@@ -92,7 +94,7 @@ def spectrum(metric: Metric, points: Points | int | None = None, seed: int = 0, 
             [single.T @ (k @ single[:, :low] - m @ single[:, :low] * values[:low]) for m, k in zip(masses, stiffnesses)]
         )
     variances, levels, scatters, sizes = noise.var(0, ddof=1) / GROUPS, [Estimate(0.0, 0.0)], [0.0], [1]
-    for run in _runs(values, noise, slice(0, low)):
+    for run in _levels(values, noise):
         if sum(sizes) >= settings.count:
             break
         # Noise pushes eigenvalues apart at second order, and so lowers those at the bottom.
@@ -157,19 +159,43 @@ def _solve(mass: Floats, stiffness: Floats) -> tuple[Floats, Floats]:
     return values, unit @ vectors
 
 
-def _runs(values: Floats, noise: Floats, run: slice) -> list[slice]:
-    """Cut a run at its widest gap until each piece could be one level.
+def _levels(values: Floats, noise: Floats) -> list[slice]:
+    """Cut the values at their widest gaps until each run could be one level. Then settle each border afresh."""
 
-    Noise E on a degenerate level gives sum (value - mean)^2 = |E less its trace|^2, which is close to a chi-square.
-    """
-    size, part, block = run.stop - run.start, values[run], noise[:, run, run]
+    def cuts(start: int, stop: int) -> list[int]:
+        if _one_level(values, noise, slice(start, stop)):
+            return [stop]
+        cut = start + 1 + int(np.diff(values[start:stop]).argmax())
+        return cuts(start, cut) + cuts(cut, stop)
+
+    ends = [0]
+    for stop in cuts(0, noise.shape[2]):
+        if len(ends) > 1:
+            start = ends[-2]
+            best = start + _likeliest_border(values[start:stop])
+            if _one_level(values, noise, slice(start, stop)):
+                ends.pop()
+            elif _one_level(values, noise, slice(start, best)) and _one_level(values, noise, slice(best, stop)):
+                ends[-1] = best
+        ends.append(stop)
+    return list(itertools.starmap(slice, itertools.pairwise(ends)))
+
+
+def _likeliest_border(values: Floats) -> int:
+    """Between two Gaussians of one width, each with its own share of the values."""
+    left, centred = np.arange(1, len(values)), values - values.mean()
+    right, total = left[::-1], centred @ centred
+    within = np.maximum(total - np.cumsum(centred)[:-1] ** 2 * len(values) / (left * right), 1e-9 * total)
+    return 1 + int((left * np.log(left) + right * np.log(right) - len(values) / 2 * np.log(within)).argmax())
+
+
+def _one_level(values: Floats, noise: Floats, run: slice) -> bool:
+    """Noise E on a degenerate level gives sum (value - mean)^2 = |E less its trace|^2, which is near a chi-square."""
+    size, block = run.stop - run.start, noise[:, run, run]
     if size == 1:
-        return [run]
+        return True
     common = np.trace(block, axis1=1, axis2=2)[:, None, None] * np.eye(size) / size
     variances = (block - common).var(0, ddof=1) / GROUPS
     freedom = variances.sum() ** 2 / np.sum(variances**2 * (2 - np.eye(size))) * (1 - 1 / size)
     # Wilson and Hilferty's quantile, with a margin because the variances are estimates too.
-    if size * part.var() <= 1.25 * (1 + DEVIATIONS * np.sqrt(2 / (9 * freedom))) ** 3 * variances.sum():
-        return [run]
-    cut = run.start + 1 + int(np.diff(part).argmax())
-    return _runs(values, noise, slice(run.start, cut)) + _runs(values, noise, slice(cut, run.stop))
+    return size * values[run].var() <= 1.2 * (1 + DEVIATIONS * np.sqrt(2 / (9 * freedom))) ** 3 * variances.sum()

@@ -43,14 +43,19 @@ class EulerOptions(Model):
 class SpectrumOptions(Model):
     count: Annotated[Integer, Field(ge=2, le=MAX_BASIS // FUNCTIONS_PER_EIGENVALUE)] = 50
     basis: Basis = 1300
-    points: Size = 100_000
+    points: Size | None = None
     symmetry: bool = True
+
+    @property
+    def size(self) -> int:
+        """The number of points. Higher levels lie closer together, and take more to tell apart."""
+        return self.points or max(100_000, 1300 * self.count, 50 * self.basis)
 
     @model_validator(mode="after")
     def _enough(self) -> Self:
         if self.basis < (least := FUNCTIONS_PER_EIGENVALUE * self.count):
             raise InputError(f"{self.count} eigenvalues take a basis of at least {least}, not {self.basis}")
-        if self.points < (least := POINTS_PER_FUNCTION * self.basis):
+        if self.size < (least := POINTS_PER_FUNCTION * self.basis):
             raise InputError(f"a basis of {self.basis} functions takes at least {least} points, not {self.points}")
         return self
 

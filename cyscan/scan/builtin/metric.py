@@ -3,14 +3,23 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cyscan.identity import digest
 from cyscan.metrics.budget import LOSSES, STEPS_PER_SECOND, FitOptions
 from cyscan.scan.stages import Row, Stage, floats
 
+if TYPE_CHECKING:
+    from cyscan.metrics.metric import FittedMetric
+
 
 def metric(row: Row, **options: Any) -> dict[str, Any]:
+    row.metric, columns = fitted(row, options)
+    return columns
+
+
+def fitted(row: Row, options: Mapping[str, Any]) -> tuple["FittedMetric", dict[str, Any]]:
+    """The metric that the study holds for these options, fitted first if need be, and its columns."""
     from cyscan.metrics.fit import fit_metric
     from cyscan.store.metrics import load_metric, save_metric
 
@@ -18,13 +27,11 @@ def metric(row: Row, **options: Any) -> dict[str, Any]:
         save_metric(fit_metric(row.manifold, row.kahler_moduli, points=row.points, seed=row.seed, **options), draft)
 
     key = digest(row.values["id"], row.values["points_key"], options)
-    row.metric = row.store.cached(
-        row.store.part("metrics", key), partial(load_metric, network=options.get("network")), make
-    )
-    return {"metric_key": key, **row.metric.report}
+    found = row.store.cached(row.store.part("metrics", key), partial(load_metric, network=options.get("network")), make)
+    return found, {"metric_key": key, **found.report}
 
 
-def _cost(options: Mapping[str, Any]) -> float:
+def fit_seconds(options: Mapping[str, Any]) -> float:
     settings = FitOptions(**options)
     if settings.seconds or settings.classical:
         return 10 + (settings.seconds or (100 if settings.degree else 10))
@@ -40,6 +47,6 @@ METRIC = Stage(
     | floats(" ".join(f"loss_{name} loss_{name}_err" for name in LOSSES if name != "kahler_class")),
     needs=("sample",),
     options=FitOptions,
-    cost=_cost,
+    cost=fit_seconds,
 )
 STAGES = {"metric": METRIC}
