@@ -25,7 +25,7 @@ from cyscan.sampling.points import Points
 MAX_DENOMINATOR = 12
 BLOCK = 128
 # The most sections and real parameters: by default, and when the degree is given.
-LIMITS = {"donaldson": ((130, math.inf), (1000, math.inf)), "algebraic": ((500, 1300), (4000, 5000))}
+LIMITS = {"donaldson": ((130, math.inf), (1000, math.inf)), "algebraic": ((1100, 1300), (4000, 5000))}
 
 
 class AlgebraicMetric(FittedMetric):

@@ -216,7 +216,7 @@ class ClassicalAttempt:
             iterate, size = algebraic.balance, min(50_000 + 10 * count**2, 1_000_000)
         else:
             parameters = algebraic.invariant_forms(manifold, self.metric.exponents)[2].shape[1]
-            iterate, size = algebraic.minimise, 3000 + 15 * parameters
+            iterate, size = algebraic.minimise, 1000 + 18 * parameters
         size = settings.train_points or size * (1 + self.recipe.number)
         points, most = (
             sample(manifold, size, self.recipe.seed, purpose=self.recipe.purpose),

@@ -54,11 +54,10 @@ class Basis:
         """Each function's place in the order of smoothness, in which the inputs come first."""
         return np.r_[len(self.inputs.functions) + np.argsort(self.order), np.arange(len(self.inputs.functions))]
 
-    def coupled(self) -> Any:
-        """Which pairs of functions can overlap, given the phase rotations of the coordinates that preserve X."""
+    def sectors(self) -> Ints:
+        """A number for each function. By the phase rotations that preserve X, different numbers are orthogonal."""
         manifold = self.monomials.quotient.manifold
-        own, conjugate = np.split(phase_charges(manifold, np.vstack([self.characters, -self.characters])), 2)
-        return (own[:, None] == own) | (own[:, None] == conjugate)
+        return phase_charges(manifold, np.vstack([self.characters, -self.characters])).reshape(2, -1).min(0)
 
     def jets(self, z: Complexes, dtype: Any = np.float64) -> Floats:
         """(points, 1 + 2n + n^2, functions), in the frame of the quotient's chart."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cyscan.arrays import Floats
+from cyscan.arrays import Floats, Ints
 from cyscan.catalogs.documents import validate
 from cyscan.errors import OutOfScope
 from cyscan.metrics.metric import Metric, blocks
@@ -73,11 +73,7 @@ def spectrum(metric: Metric, points: Points | int | None = None, seed: int = 0, 
     with one_thread():
         points = points_for(metric, points or settings.size, seed)
         basis = Basis.of(metric.quotient, settings.basis)
-        means, masses, stiffnesses = _matrices(metric, basis, points)
-        if settings.symmetry:
-            coupled = basis.coupled()
-            masses *= coupled
-            stiffnesses *= coupled
+        means, masses, stiffnesses = _matrices(metric, basis, points, basis.sectors() * settings.symmetry)
         mass, stiffness = (matrices.mean(0, dtype=float) for matrices in (masses, stiffnesses))
         values, vectors = _solve(mass, stiffness)
         coarse = np.ix_(*[basis.ranks < COARSE * len(basis)] * 2)
@@ -89,9 +85,9 @@ def spectrum(metric: Metric, points: Points | int | None = None, seed: int = 0, 
             )
         low = min(len(coarse_values), 2 * settings.count + 100)
         # Each group's noise, in the basis of the eigenvectors: (groups, all, low).
-        single = vectors.astype(np.float32)
+        single, shifts = vectors.astype(np.float32), values[:low].astype(np.float32)
         noise = np.array(
-            [single.T @ (k @ single[:, :low] - m @ single[:, :low] * values[:low]) for m, k in zip(masses, stiffnesses)]
+            [single.T @ (k @ single[:, :low] - m @ single[:, :low] * shifts) for m, k in zip(masses, stiffnesses)]
         )
     variances, levels, scatters, sizes = noise.var(0, ddof=1) / GROUPS, [Estimate(0.0, 0.0)], [0.0], [1]
     for run in _levels(values, noise):
@@ -120,13 +116,15 @@ def spectrum(metric: Metric, points: Points | int | None = None, seed: int = 0, 
     )
 
 
-def _matrices(metric: Metric, basis: Basis, points: Points) -> tuple[Floats, Floats, Floats]:
+def _matrices(metric: Metric, basis: Basis, points: Points, sectors: Ints) -> tuple[Floats, Floats, Floats]:
     """The functions' means, and for each group of draws <f h> with those taken off and <grad f . grad h>.
 
     Averages are in the metric's own volume form, and grad f . grad h = 4 pi Re g^(a bbar) d_a f dbar_b h.
+    Functions in different `sectors` are taken to be orthogonal.
     """
     n, size = metric.manifold.dimension, len(basis)
     masses, stiffnesses = np.zeros((2, GROUPS, size, size), np.float32)
+    members = [np.flatnonzero(sectors == sector) for sector in np.unique(sectors)]
     sums, totals = np.zeros((GROUPS, size)), np.zeros(GROUPS)
     ends = np.searchsorted(points.draw, np.linspace(0, points.draws, GROUPS + 1))
     for group in range(GROUPS):
@@ -141,14 +139,16 @@ def _matrices(metric: Metric, basis: Basis, points: Points) -> tuple[Floats, Flo
                 jets = basis.jets(z[part][block], np.float32)
                 values[block], slopes[block] = jets[:, :1] * roots[block], turns[block] @ jets[:, 1 : 1 + 2 * n]
             for total, rows in ((mass, values.reshape(-1, size)), (stiffness, slopes.reshape(-1, size))):
-                total += rows.T @ rows
+                for own in members:
+                    columns = rows if len(members) == 1 else rows.take(own, axis=1)
+                    total[np.s_[:] if len(members) == 1 else np.ix_(own, own)] += columns.T @ columns
             sums[group] += roots.ravel() @ values[:, 0]
             totals[group] += np.square(roots).sum()
         masses[group], stiffnesses[group] = mass, 4 * np.pi * stiffness
     means = sums.sum(0) / totals.sum()
     for group in range(GROUPS):
         masses[group] -= np.outer(sums[group] - totals[group] * means, means) + np.outer(means, sums[group])
-    masses /= totals.mean()
+    masses *= (sectors[:, None] == sectors) / totals.mean()
     stiffnesses /= totals.mean()
     return means, masses, stiffnesses
 

@@ -1,0 +1,84 @@
+"""The observables from the command line and in a scan."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scan.scanning import command, refusal, scan_here
+
+import cyscan
+from cyscan.scan.plan import Plan
+
+JOBS = Path(__file__).parents[2] / "jobs"
+SMALL = {
+    "ricci": {"points": 1000},
+    "euler": {"points": 10_000, "evaluations": 1000},
+    "spectrum": {"count": 5, "basis": 100, "points": 4000},
+    "volume": {"points": 5000},
+    "slopes": {"points": 5000},
+    "sigma": {"points": 5000},
+}
+
+
+def test_the_command_measures_what_is_asked():
+    options = [f"-o{name}.{key}={value}" for name, given in SMALL.items() for key, value in given.items()]
+    arguments = "metric bicubic --steps 100 --points 2000 --measure ricci,euler,slopes,spectrum --hym 1,-1 --json"
+    found = json.loads(command(*arguments.split(), *options, "-ohym.steps=100", "-ohym.points=1000").out)
+    assert found["slopes"] == pytest.approx([9, 9], rel=0.06)
+    assert found["volume_integral"] == pytest.approx(3, rel=0.06)
+    assert found["euler_integral"] == pytest.approx(-162, rel=0.3)
+    assert found["spectrum"] == sorted(found["spectrum"])
+    assert (len(found["spectrum"]), found["spectrum"][0]) == (5, 0)
+    assert all(0 < found[f"{name}_err"] < abs(found[name]) for name in ("ricci", "euler_integral", "hym_sigma"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--hym 1,-2", "O(1, -2) has slope -9 "),
+        ("--hym 1", "needs 2 integers"),
+        ("--hym 1.5,-1", "integer"),
+        ("--measure rici", "did you mean 'ricci'?"),
+        ("-o spectrum.cont=3", "did you mean 'count'?"),
+        ("-o steps", "NAME=VALUE"),
+        ("--model additve", "did you mean 'additive'?"),
+        ("--degree 3", "degree does not apply"),
+        ("--workers 0", "at least 1"),
+        ("--workers 100000 --device cpu", "100000 workers need 100000 cores"),
+    ],
+)
+def test_bad_input_is_refused_before_the_fit(arguments, cause):
+    assert cause in refusal("metric", "bicubic", "--steps", "1e7", *arguments.split())
+
+
+def test_a_scan_finds_the_points_of_slope_zero_and_measures_there(tmp_path):
+    bundles = [[1, -2], [2, -1], [1, 1]]
+    stages = {name: SMALL[name] for name in ("volume", "ricci", "spectrum")} | {
+        "sample": {"points": 2000},
+        "metric": {"steps": 50},
+        "slopes": {"points": 5000, "bundles": bundles},
+        "hym": {"bundles": bundles[:1], "steps": 100, "points": 1000},
+    }
+    job = {"geometries": {"list": ["bicubic"]}, "kahler": {"slope_zero": bundles}, "stages": stages}
+    first, second, third = scan_here(job, tmp_path).table().to_dict("records")
+    assert (first["status"], first["volume"]) == ("ok", pytest.approx(3))
+    assert first["slopes_exact"][0] == pytest.approx(0, abs=1e-10)
+    assert (abs(np.subtract(first["slopes"], first["slopes_exact"])) / first["slopes_err"] < 4).all()
+    assert 0 < first["hym_sigma"] < 0.6
+    assert (second["status"], third["status"]) == ("skipped", "skipped")
+    assert "O(1, -2) has slope -" in second["reason"]
+
+
+def test_the_papers_jobs_are_valid_and_have_its_geometries():
+    plans = {path.stem: Plan.of(path) for path in [*JOBS.glob("paper_*.yaml"), JOBS / "bicubic_spectrum.yaml"]}
+    bicubic, toric = (next(plans[name].shards()).entries[0].build()[0] for name in ("paper_bicubic", "paper_toric"))
+    volumes = map(bicubic.volume, plans["paper_bicubic"].job.kahler.classes(bicubic, range(7), 0))
+    assert list(volumes) == pytest.approx([8.49, 4.97, 2.93, 2.02, 6.87, 7.59, 6.16], abs=0.006)
+    assert toric.volume() == pytest.approx(20 / 6)
+
+
+def test_the_typed_bicubic_is_the_reference_one(shared):
+    files = JOBS / "paper_equation_53.json", shared / "bench" / "paper_bicubic.json"
+    typed, reference = map(cyscan.load_geometry, files)
+    assert typed.has_equations_of(reference)
