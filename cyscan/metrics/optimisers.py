@@ -27,11 +27,12 @@ def optimiser_for(parameters: Sequence[Tensor], name: str, momentum: float | Non
 
 class _Torch:
     def __init__(self, optimiser: torch.optim.Optimizer) -> None:
-        self.optimiser, (self.group,) = optimiser, optimiser.param_groups
+        self.optimiser = optimiser
 
     def step(self, gradients: Sequence[Tensor], rate: float) -> None:
-        self.group["lr"] = rate
-        for parameter, gradient in zip(self.group["params"], gradients):
+        (group,) = self.optimiser.param_groups
+        group["lr"] = rate
+        for parameter, gradient in zip(group["params"], gradients):
             parameter.grad = gradient
         self.optimiser.step()
 

@@ -150,7 +150,7 @@ class _Run:
     ) -> None:
         self.store, self.workers, self.gpus, self.checkpoint_steps = store, workers, gpus, checkpoint_steps
         self.environment, self.watch, self.log = environment, watch, log
-        self.resumed_at: list[int] = []  # the steps from which the last attempt was taken up again
+        self.resumed_at: list[int] = []  # the steps from which training was taken up again
         self.seconds = 0.0  # of one worker
 
     def train(self, recipe: Recipe) -> dict[str, Any] | None:
@@ -176,7 +176,7 @@ class _Run:
             checkpoint = outcome.result().checkpoint
         except (ray.train.TrainingFailedError, ray.exceptions.RayError) as error:
             raise CyscanError(f"Ray Train gave up: {str(error).strip().splitlines()[-1]}") from None
-        self.resumed_at = notes["starts"][1:]
+        self.resumed_at += notes["starts"][1:]
         if notes["diverged"]:
             return None
         with checkpoint.as_directory() as folder:

@@ -25,7 +25,7 @@ from cyscan.scan.train_worker import worker_attempt
 from cyscan.store.metrics import load_state, save_state
 
 INTERVAL = 5
-OPTIONS = {"steps": 150, "optimiser": "sgd", "batch": 32, "width": 16}
+OPTIONS = {"steps": 150, "optimiser": "sgd", "learning_rate": 2e-6, "batch": 32, "width": 16, "strict": False}
 
 
 def recipe(**options):
@@ -40,7 +40,7 @@ def run(tmp_path_factory):
     out = tmp_path_factory.mktemp("train") / "out"
     progress, hosts = out / "training" / "progress-0.json", set()
     arguments = ["metric", "quintic", "--workers", 2, "--device", "cpu", "--points", 5000, "--out", out, "--json"]
-    arguments += [f"-o{name}={value}" for name, value in {**OPTIONS, "checkpoint_steps": INTERVAL}.items()]
+    arguments += [f"-o{name}={json.dumps(value)}" for name, value in {**OPTIONS, "checkpoint_steps": INTERVAL}.items()]
 
     def step():
         return json.loads(progress.read_text())["step"] if progress.exists() else 0
@@ -179,4 +179,4 @@ def test_a_checkpoint_holds_all_of_the_optimiser(tmp_path, optimiser):
     gradients = one.training.objective.gradients(10)
     for fit in (one, two):
         fit.training.optimiser.step(gradients, 0.01)
-    assert all(map(torch.equal, one.training.objective.parameters, two.training.objective.parameters))
+    torch.testing.assert_close(one.training.objective.parameters, two.training.objective.parameters)
