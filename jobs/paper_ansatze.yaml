@@ -7,7 +7,7 @@ geometries:
 stages:
   sample: {points: 22000}
   models:
-    common: {strict: false, steps: 2000}
+    common: {strict: false, steps: 1500}
     ricci_points: 3000
     fits:
       - {model: free}

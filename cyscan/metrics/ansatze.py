@@ -16,6 +16,7 @@ from cyscan.metrics.charts import Atlas, Patches
 from cyscan.metrics.inputs import Inputs
 from cyscan.metrics.metric import BLOCK, FittedMetric, Metric, blocks
 from cyscan.metrics.network import packed_gram
+from cyscan.metrics.perceptron import derivatives
 from cyscan.metrics.quotient import Chart, Quotient
 from cyscan.metrics.sections import SectionMetric
 
@@ -91,15 +92,10 @@ class AnsatzMetric(FittedMetric):
         return g if self.damping == 1 else reference + self.damping * (g - reference)
 
     def _hessian(self, jets: Tensor) -> Tensor:
-        """The packed d dbar phi, by the chain rule: a Hessian-vector product for each real derivative of the inputs."""
-        n, training, jets = self.manifold.dimension, torch.is_grad_enabled(), jets.flatten(0, -3)
-        d = jets[:, 1 : 1 + 2 * n]
-        with torch.enable_grad():
-            x = jets[:, :1].expand_as(d).clone().requires_grad_()
-            (slope,) = torch.autograd.grad(self.network(x.flatten(0, 1)).sum(), x, create_graph=True)
-            (bend,) = torch.autograd.grad((slope * d).sum(), x, create_graph=training, materialize_grads=True)
-        hessian = packed_gram(bend @ d.mT)
-        return hessian + (jets[:, 1 + 2 * n :] @ slope[:, 0, :, None]).view(-1, n, n) if self.inputs else hessian
+        """The packed d dbar phi, by the chain rule. Only global inputs have a d dbar of their own."""
+        n, jets = self.manifold.dimension, jets.flatten(0, -3)
+        gram, slope = derivatives(self.network, jets[:, : 1 + 2 * n])
+        return packed_gram(gram, (jets[:, 1 + 2 * n :] @ slope[:, :, None]).view(-1, n, n) if self.inputs else 0)
 
     @torch.no_grad()
     def around(self, z: Complexes, vectors: Complexes) -> Complexes:

@@ -154,10 +154,15 @@ class FitOptions(Model):
         return self.batch or (128 if self.general else 256)
 
     @property
+    def steps_per_second(self) -> float:
+        """A nominal number."""
+        return STEPS_PER_SECOND / ((30 if "ricci" in self.loss_weights else 5) if self.general else 1)
+
+    @property
     def work(self) -> int:
         """The budget in steps, nominal ones if it is in seconds."""
         if self.seconds is not None:
-            return max(1, round(self.seconds * STEPS_PER_SECOND))
+            return max(1, round(self.seconds * self.steps_per_second))
         if self.epochs:
             return self.epochs * sum(self.cycle)
         return self.steps or (DEFAULT_STEPS if self.sigma is None else TARGET_STEPS)

@@ -1,9 +1,12 @@
 """The network for phi. It maps the jets of its inputs to the complex Hessian of its output."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+
+Activation = Callable[[Tensor], tuple[Tensor, Tensor, Tensor]]  # its value and first two derivatives
 
 
 class PhiNetwork(nn.Module):
@@ -24,8 +27,7 @@ class PhiNetwork(nn.Module):
         """phi itself, from the inputs' values (points, features)."""
         layers, value, last = self._layers(inputs.dtype), inputs, self.last.to(inputs.dtype)
         for matrix, bias in layers:
-            z = value @ matrix + bias
-            value = 0.5 * z * (1 + z * (1 + z * z).rsqrt())
+            value = _activation(value @ matrix + bias)[0]
         return torch.cat([value, inputs], 1) @ last[:-1]
 
     def _layers(self, dtype: torch.dtype) -> list[tuple[Tensor, Tensor]]:
@@ -33,26 +35,34 @@ class PhiNetwork(nn.Module):
         return [(first, first.new_zeros(())), *((matrix[:-1], matrix[-1]) for matrix in hidden)]
 
     def forward(self, jets: Tensor) -> Tensor:
-        """From (points, 1 + 2n + n^2, features) to the packed Hessians (points, n, n).
+        """From (points, 1 + 2n + n^2, features) to the packed Hessians (points, n, n)."""
+        n, width, last = math.isqrt(jets.shape[1]) - 1, self.first.shape[1], self.last.to(jets.dtype)
+        gram, pull = second_derivatives(self._layers(jets.dtype), _activation, last[:width], jets[:, : 1 + 2 * n])
+        return packed_gram(gram, (jets[:, 1 + 2 * n :] * (pull + last[width:-1])[:, None]).sum(2).view(-1, n, n))
 
-        The Hessian is the sum over neurons of dphi/da sigma''(z) dz dzbar, plus the inputs' Hessians times dphi/dx.
-        """
-        n, width = math.isqrt(jets.shape[1]) - 1, self.first.shape[1]
-        layers, last = self._layers(jets.dtype), self.last.to(jets.dtype)
-        value, d, tape = jets[:, 0], jets[:, 1 : 1 + 2 * n], []
-        for matrix, bias in layers:
-            z, dz = value @ matrix + bias, d @ matrix
-            s = (1 + z * z).rsqrt()
-            t = z * s
-            slope = 0.5 + t * (1 - 0.5 * t * t)
-            value, d = 0.5 * z * (1 + t), dz * slope[:, None]
-            tape.append((matrix, slope, s**3 * (1 - 1.5 * t * t), dz))
-        pull, gram = last[:width], jets.new_zeros(())
-        for matrix, slope, curve, dz in reversed(tape):
-            gram = gram + (dz * (pull * curve)[:, None]) @ dz.mT
-            pull = (pull * slope) @ matrix.T
-        own = (jets[:, 1 + 2 * n :] * (pull + last[width:-1])[:, None]).sum(2).view(-1, n, n)
-        return packed_gram(gram, own)
+
+def _activation(z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    s = (1 + z * z).rsqrt()
+    t = z * s
+    return 0.5 * z * (1 + t), 0.5 + t * (1 - 0.5 * t * t), s**3 * (1 - 1.5 * t * t)
+
+
+def second_derivatives(
+    layers: list[tuple[Tensor, Tensor]], activation: Activation, pull: Tensor, jets: Tensor
+) -> tuple[Tensor, Tensor]:
+    """A perceptron's Hessian (points, k, k) along the directions in `jets` (points, 1 + k, features), and its gradient.
+
+    `pull` holds its output weights. The Hessian is the sum over neurons of dphi/da sigma''(z) dz dz.
+    """
+    value, d, tape, gram = jets[:, 0], jets[:, 1:], [], jets.new_zeros(())
+    for matrix, bias in layers:
+        dz, (value, slope, curve) = d @ matrix, activation(value @ matrix + bias)
+        d = dz * slope[:, None]
+        tape.append((matrix, slope, curve, dz))
+    for matrix, slope, curve, dz in reversed(tape):
+        gram = gram + (dz * (pull * curve)[:, None]) @ dz.mT
+        pull = (pull * slope) @ matrix.T
+    return gram, pull
 
 
 def packed_gram(gram: Tensor, plus: Tensor | float = 0) -> Tensor:

@@ -27,7 +27,7 @@ from cyscan.sampling.sample import sample
 KAPPA_POINTS = 65_536
 PREPARED = 2048  # points at a time
 MEASURED = 2000  # points on which the losses are reported
-COPYING = 0.3  # the share of its steps that the free ansatz spends on copying the reference metric
+COPYING, MOST_COPYING = 0.3, 1000  # the share and the number of steps in which the free ansatz copies the reference
 STIFFNESS, GAIN = 20.0, 0.3  # of the augmented Lagrangian, for relative errors in the slopes
 CLASS_TERMS: tuple[Loss, ...] = ("monge_ampere", "kahler_class")
 
@@ -61,10 +61,9 @@ class Losses:
             arrays["transition"] = atlas.transition(own, other)
         if "kahler_class" in terms:
             curvature = unpacked(chart.curvature.reshape(len(z), -1, self.n, self.n))
-            traces = np.trace(curvature, axis1=2, axis2=3).real * np.exp(chart.log_eta - self.log_kappa)[:, None]
-            arrays["noise"] = (
-                math.factorial(self.n - 1) * traces - self.slopes
-            )  # the quotient metric's; its mean is zero
+            traces = math.factorial(self.n - 1) * np.trace(curvature, axis1=2, axis2=3).real
+            own_integrands = np.c_[traces, np.ones(len(z))] * np.exp(chart.log_eta - self.log_kappa)[:, None]
+            arrays["noise"] = own_integrands - np.r_[self.slopes, 1]  # of the quotient metric's slopes and volume
             arrays["curvature"] = frame[:, None] @ curvature @ frame[:, None].conj().mT
         sites = metric.sites(Patches(*(np.concatenate(part, 1) for part in zip(*(vars(p).values() for p in groups)))))
         return sites | {name: torch.from_numpy(array).to(sites["jets"].device) for name, array in arrays.items()}
@@ -134,8 +133,8 @@ class AnsatzObjective:
     """Steps on small batches serve the local losses. After each round of them come steps on large batches, which
     serve the class loss, an integral, together with that of Monge and Ampere.
 
-    Those are too few to hold the class, so by default every batch also feels an augmented Lagrangian for the slopes.
-    Its multipliers are no larger than the class loss's own pull.
+    Those are too few to hold the class, so by default every batch also feels an augmented Lagrangian for the slopes and
+    the volume. Its multipliers are no larger than the class loss's own pull.
     """
 
     def __init__(self, terms: Losses, source: Source, rng: np.random.Generator, team: Team) -> None:
@@ -144,10 +143,12 @@ class AnsatzObjective:
         self.parameters = [parameter.detach() for parameter in self._trained]
         self.weights, self.cycle = settings.loss_weights, settings.cycle
         self.error, self.losses = 1.0, {str(name): 0.0 for name in self.weights}
-        self.multipliers = self.parameters[0].new_zeros(len(terms.slopes))
+        self.multipliers = self.parameters[0].new_zeros(len(terms.slopes) + 1)
         self._local = tuple(name for name in self.weights if name != "kahler_class" or settings.multiplier is not False)
         # From a random start the free ansatz shrinks to zero, where every loss but one vanishes and that one is flat.
-        self._copying = int(COPYING * settings.work) * (settings.model == "free" and not settings.initial_scale)
+        self._copying = min(int(COPYING * settings.work), MOST_COPYING) * (
+            settings.model == "free" and not settings.initial_scale
+        )
         reuse = 1 if settings.train_points else REUSE  # an epoch meets each point once
         self._small = self._batches(source, settings.completed()[1], self._local, reuse)
         self._large = self._batches(source, settings.large_batch, CLASS_TERMS, 1)
@@ -163,23 +164,24 @@ class AnsatzObjective:
         small = step % sum(self.cycle) < self.cycle[0] or step < self._copying
         sites = next(self._small if small else self._large)
         share = sites["weight"] / float(self.team.total([float(sites["weight"].sum())])[0])
-        exact = self.multipliers.new_tensor(self.terms.slopes)
+        exact = self.multipliers.new_tensor([*self.terms.slopes, 1])
         with torch.enable_grad():
             g = self.terms.metric.predict(sites)
             eta, found = self.terms.at(g, sites, self._local if small else CLASS_TERMS)
-            if "kahler_class" in self._local:
-                found["kahler_class"] = found["kahler_class"] - sites["noise"]
+            if "kahler_class" in found:
+                integrands = torch.cat([found["kahler_class"], eta[:, None]], 1)
+                found["kahler_class"] = integrands - sites["noise"] * ("kahler_class" in self._local)
             means = {name: share @ values for name, values in found.items()}
             totals = {name: mean.detach().clone() for name, mean in means.items()}
             self.team.add_up([*totals.values(), error := share @ (1 - eta.detach()).abs()])
             # Each has the whole team's value, and this worker's part of the gradient.
             means = {name: totals[name] + mean - mean.detach() for name, mean in means.items()}
-            slopes = means.pop("kahler_class", self.multipliers)
+            held = means.pop("kahler_class", self.multipliers)
             if not small:
-                means["kahler_class"] = self.terms.of_slopes(slopes)
-            loss = self.multipliers @ slopes + sum(self.weights.get(name, 0) * mean for name, mean in means.items())
+                means["kahler_class"] = self.terms.of_slopes(held[:-1])
+            loss = self.multipliers @ held + sum(self.weights.get(name, 0) * mean for name, mean in means.items())
             if "kahler_class" in self._local:
-                errors = (slopes - exact) / exact.abs().clamp(min=1)
+                errors = (held - exact) / exact.abs().clamp(min=1)
                 loss = loss + self.weights["kahler_class"] * STIFFNESS * errors.square().mean() / 2
             if step < self._copying:
                 relative = torch.linalg.solve(sites["reference"], g - sites["reference"])[:, [0, -1]]
@@ -187,8 +189,8 @@ class AnsatzObjective:
             gradients = list(torch.autograd.grad(loss, self._trained, materialize_grads=True))
         self.team.add_up(gradients)
         if "kahler_class" in self._local and step >= self._copying:
-            most = self.weights["kahler_class"] / len(slopes)
-            self.multipliers += GAIN * errors.detach() / exact.abs().clamp(min=1) / len(slopes)
+            most = self.weights["kahler_class"] * exact.abs().max() / exact.abs().clamp(min=1) / len(held)
+            self.multipliers += GAIN * errors.detach() / exact.abs().clamp(min=1) / len(held)
             self.multipliers.clamp_(-most, most)
         finite = all(total.isfinite().all() for total in totals.values())
         self.error += (0.05 if step else 1) * (float(error) - self.error) if finite else math.nan

@@ -3,21 +3,45 @@
 import copy
 import importlib
 import itertools
+import math
 import sys
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from cyscan.errors import InputError
+from cyscan.metrics.network import second_derivatives
 
 Network = nn.Module | Callable[[int, int], nn.Module] | str
 
 
-def perceptron(sizes: tuple[int, int], width: int, depth: int, scale: float | None, seed: int) -> nn.Sequential:
-    """With GELU activations. Its weights are N(0, scale^2); with no `scale`, it starts by giving zero."""
+class Perceptron(nn.Sequential):
+    """Linear layers with GELU between them."""
+
+
+def _gelu(z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    below, density = torch.special.ndtr(z), torch.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
+    return z * below, below + z * density, (2 - z * z) * density
+
+
+def derivatives(network: nn.Module, jets: Tensor) -> tuple[Tensor, Tensor]:
+    """The Hessian of its one output along the directions in `jets` (points, 1 + k, features), and the gradient."""
+    if isinstance(network, Perceptron):
+        *hidden, last = (layer for layer in network if isinstance(layer, nn.Linear))
+        return second_derivatives([(layer.weight.T, layer.bias) for layer in hidden], _gelu, last.weight[0], jets)
+    training, d = torch.is_grad_enabled(), jets[:, 1:]
+    with torch.enable_grad():  # a Hessian-vector product for each direction
+        x = jets[:, :1].expand_as(d).clone().requires_grad_()
+        (slope,) = torch.autograd.grad(network(x.flatten(0, 1)).sum(), x, create_graph=True)
+        (bend,) = torch.autograd.grad((slope * d).sum(), x, create_graph=training, materialize_grads=True)
+    return bend @ d.mT, slope[:, 0]
+
+
+def perceptron(sizes: tuple[int, int], width: int, depth: int, scale: float | None, seed: int) -> Perceptron:
+    """Its weights are N(0, scale^2); with no `scale`, it starts by giving zero."""
     generator, widths = torch.Generator().manual_seed(seed), [sizes[0], *[width] * depth, sizes[1]]
     with torch.random.fork_rng(devices=[]):
         layers = [nn.Linear(*pair, dtype=torch.float64) for pair in itertools.pairwise(widths)]
@@ -26,7 +50,7 @@ def perceptron(sizes: tuple[int, int], width: int, depth: int, scale: float | No
             layer.weight, std=scale or (layer is not layers[-1]) / layer.in_features**0.5, generator=generator
         )
         nn.init.zeros_(layer.bias)
-    return nn.Sequential(*(module for layer in layers[:-1] for module in (layer, nn.GELU())), layers[-1])
+    return Perceptron(*(module for layer in layers[:-1] for module in (layer, nn.GELU())), layers[-1])
 
 
 def own_network(network: Network, sizes: tuple[int, int], seed: int) -> nn.Module:

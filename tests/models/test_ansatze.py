@@ -7,6 +7,7 @@ import cyscan
 from cyscan.catalogs.documents import validate
 from cyscan.metrics.attempts import NetworkAttempt, Recipe
 from cyscan.metrics.budget import FitOptions
+from cyscan.metrics.perceptron import derivatives, perceptron
 from cyscan.observables.curvature import ricci_measure, riemann
 from cyscan.observables.volumes import slopes
 
@@ -61,6 +62,12 @@ def test_a_potential_gives_a_kahler_metric_and_a_matrix_does_not(rough):
     matrix = attempt(TORIC, model="additive", width=16, initial_scale=0.1).columns(points)
     assert kahler["loss_kahler"] < 1e-8 < 1e-5 < matrix["loss_kahler"]
     assert kahler["loss_transition"] < 1e-8 < 1e-3 < matrix["loss_transition"]
+
+
+def test_the_perceptrons_own_derivatives_are_those_of_autograd():
+    network = perceptron((7, 1), 16, 3, 0.5, seed=0)
+    jets = torch.randn(5, 7, 7, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(derivatives(network, jets), derivatives(nn.Sequential(*network), jets))
 
 
 def test_the_losses_are_the_observables(rough):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cyscan.identity import digest
-from cyscan.metrics.budget import LOSSES, STEPS_PER_SECOND, FitOptions
+from cyscan.metrics.budget import LOSSES, FitOptions
 from cyscan.scan.stages import Row, Stage, floats
 
 if TYPE_CHECKING:
@@ -35,8 +35,7 @@ def fit_seconds(options: Mapping[str, Any]) -> float:
     settings = FitOptions(**options)
     if settings.seconds or settings.classical:
         return 10 + (settings.seconds or (100 if settings.degree else 10))
-    slower = (30 if "ricci" in settings.loss_weights else 5) if settings.general else 1
-    return 10 + slower * settings.work / STEPS_PER_SECOND
+    return 10 + settings.work / settings.steps_per_second
 
 
 METRIC = Stage(
