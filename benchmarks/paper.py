@@ -14,10 +14,10 @@ import numpy as np
 
 import cyscan
 from cyscan.cli.output import cell
-from cyscan.metrics.metric import blocks
-from cyscan.observables.basis import Basis, whitening
+from cyscan.observables.basis import Basis
 from cyscan.observables.curvature import euler_integral
 from cyscan.observables.hym import hym_connection
+from cyscan.observables.measures import Frames
 from cyscan.scan.plan import Plan
 from cyscan.timing import Stopwatch, one_thread
 
@@ -36,6 +36,19 @@ def table(rows: list[dict[str, Any]], names: str) -> None:
 
 def geometry_of(job: str) -> Any:
     return next(Plan.of(JOBS / f"{job}.yaml").shards()).entries[0].build()[0]
+
+
+def best_of_81(metric: Any) -> float:
+    """The least HYM measure on O(1, -1) that the paper's functions give, fitted on the very points that measure it."""
+    points, basis = cyscan.sample(metric.manifold, 10_000), Basis.of(metric.quotient, 81)
+    frames = Frames.at(metric, points.z, curvature=True)
+    source, weight = frames.traces(frames.chart.curvature) @ [1, -1], points.weight * frames.density
+    laplacians = frames.traces(basis.jets(points.z)[:, 7:, : len(basis.monomials)].mT)
+    residual = np.ones(len(points))
+    for _ in range(30):  # reweighted least squares, which tends to the least sum of moduli
+        root = np.sqrt(weight / np.maximum(np.abs(residual), 1e-4))
+        residual = source - laplacians @ np.linalg.lstsq(laplacians * root[:, None], source * root)[0]
+    return float(weight @ np.abs(residual) / (weight @ np.abs(source)))
 
 
 class Parts:
@@ -89,7 +102,8 @@ class Parts:
         table(rows, "kahler_moduli volume volume_integral sigma fit_cpu_seconds")
         found, errors, exact = (np.array([row[f"slopes{end}"] for row in rows]) for end in ("", "_err", "_exact"))
         print(np.array2string(found, precision=2, suppress_small=True), f"errors up to {errors.max():.2f}")
-        print(f"non-zero slopes are off by {np.abs(found / exact - 1)[np.abs(exact) > 1e-9].mean():.2%} on average\n")
+        off = ~np.eye(len(rows), dtype=bool)
+        print(f"non-zero slopes are off by {np.abs(found[off] / exact[off] - 1).mean():.2%} on average\n")
         figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.4), layout="constrained")
         for row in rows:
             left.semilogy(
@@ -107,19 +121,9 @@ class Parts:
         (row,) = self._run("paper_hym")
         table([row], "sigma hym_sigma symmetry_order")
         metric = self._metric("paper_hym", row).base
-        points, basis, rows = cyscan.sample(metric.manifold, 50_000), Basis.of(metric.quotient, 81), []
-        values = np.concatenate([basis.jets(points.z[block])[:, 0] for block in blocks(len(points))])
-        values = np.c_[values[:, : len(basis.monomials)], np.ones(len(points))]
-        tests = (values @ whitening(values.T * points.weight @ values)).T * points.weight
-        vectors = metric.tangents(points.z)
-        inverse = np.linalg.inv(metric(points.z, vectors))
-        plain = [cyscan.reference_metric(metric.manifold, t)(points.z, vectors) for t in ([2, 1], [1, 2])]
-        for options in ({"method": "galerkin", "basis": 81}, {"method": "galerkin"}, {"steps": 3000}):
-            connection = hym_connection(metric, [1, -1], points, **options)
-            forms = connection.curvature(points.z, vectors), plain[0] - plain[1]
-            residual, source = (np.linalg.norm(tests @ np.einsum("pab,pba->p", inverse, form).real) for form in forms)
-            rows.append({"options": str(options), **connection.sigma.columns("measure"), "in_81": residual / source})
-        table(rows, "options measure in_81")
+        solved = [{"method": "galerkin"}, {"steps": 3000}]
+        rows = [{"options": str(o), **hym_connection(metric, [1, -1], **o).sigma.columns("measure")} for o in solved]
+        table([*rows, {"options": "the best of the 81 functions", "measure": best_of_81(metric)}], "options measure")
 
     def toric(self) -> None:
         table(self._run("paper_toric"), "volume volume_integral sigma ricci fit_cpu_seconds")
@@ -143,6 +147,8 @@ class Parts:
                 ratio, row["spectrum"][1:], row["spectrum_err"][1:], fmt="_", color="C0", elinewidth=0.5, ms=12
             )
         axis.set(xscale="log", xlabel="t2 / t1", ylabel="eigenvalue at unit volume", ylim=0)
+        axis.minorticks_off()
+        axis.set_xticks([0.2, 0.5, 1, 2, 5], ["1/5", "1/2", "1", "2", "5"])
         self._save(figure, "bicubic_spectrum")
         first = [row | {"first": row["spectrum"][1], "first_err": row["spectrum_err"][1]} for row in rows]
         table(first, "kahler_moduli sigma first")

@@ -136,7 +136,7 @@ def _importance(metric: Metric, points: Points) -> Floats:
     hessians = (functions.jets(points.z[block], ridges=ridges)[1][:, 1 + 2 * n :, 0] for block in blocks(len(points)))
     bending = np.concatenate([hessian[:, :: n + 1].sum(1) for hessian in hessians])
     low, middle = np.quantile(bending, [0.01, 0.5])
-    return points.weight * (np.maximum(bending - low, 0) / (middle - low) + 0.3) ** (0.75 * n)
+    return points.weight * (np.maximum(bending - low, 0) / (middle - low) + 0.6) ** (0.6 * n)
 
 
 def _chances(importance: Floats, count: float) -> Floats:

@@ -12,7 +12,7 @@ from cyscan.sampling.options import MAX_POINTS
 
 VOLUME_POINTS = 200_000
 RICCI_POINTS = 10_000
-EULER_POINTS, EULER_EVALUATIONS = 5_000_000, 15_000
+EULER_POINTS, EULER_EVALUATIONS = 8_000_000, 25_000
 MAX_BASIS = 5000
 POINTS_PER_FUNCTION = 20  # with fewer, the noise in the Galerkin matrices is no longer a small correction
 FUNCTIONS_PER_EIGENVALUE = 4
