@@ -174,6 +174,17 @@ def total(_: Any, value: Any) -> Any:
     return value.scalar(value), lambda _, b, __, v: _call(b, "vector.reduce.fadd", element, [element(0), v[0]])
 
 
+@numba.njit(**_INLINE)
+def conjugate(z: Any) -> Any:
+    return pair(z.real, 0 - z.imag)
+
+
+@numba.njit(**_INLINE)
+def square(z: Any) -> Any:
+    """|z|^2."""
+    return z.real * z.real + z.imag * z.imag
+
+
 def _is_complex(kind: Any) -> bool:
     return isinstance(kind, types.Complex) or getattr(kind, "is_complex", False)
 
@@ -218,17 +229,6 @@ _define(
 )
 overload_attribute(Lanes, "real", jit_options=_INLINE)(lambda value: lambda value: _parts(value)[0])
 overload_attribute(Lanes, "imag", jit_options=_INLINE)(lambda value: lambda value: _parts(value)[1])
-
-
-@numba.njit(**_INLINE)
-def conjugate(z: Any) -> Any:
-    return pair(z.real, 0 - z.imag)
-
-
-@numba.njit(**_INLINE)
-def square(z: Any) -> Any:
-    """|z|^2."""
-    return z.real * z.real + z.imag * z.imag
 
 
 @numba.njit(**_INLINE)

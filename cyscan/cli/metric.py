@@ -71,7 +71,11 @@ def metric(
         from cyscan.store.metrics import save_metric
 
         save_metric(fitted, folder)
-    columns = {"kahler_moduli": t.tolist(), "volume": manifold.volume(t), **fitted.report}
+    from cyscan.metrics.singularities import singularity_columns
+    from cyscan.metrics.tuning import tuned_quotient
+
+    columns = {"kahler_moduli": t.tolist(), "volume": manifold.volume(t), "favourable": manifold.favourable}
+    columns |= fitted.report | singularity_columns(tuned_quotient(manifold, t))
     for name, settings in asked.items():
         with progress_bar(name, 1) as measuring:
             columns |= OBSERVABLES[name].measure(fitted, seed, **settings)

@@ -11,31 +11,33 @@ from cyscan.geometry.calabi_yau import CalabiYau
 
 @dataclass(frozen=True, eq=False)
 class Equations:
-    """The polynomials in x = z exp(shift), each with 1 as its largest term where log |x| is `log_typical`.
+    """With x = z exp(shift), the polynomials in x / units, each with 1 as its largest coefficient.
 
     Omega is normalised on the torus, as Res dlog z / prod_j f_j, with f_j the given polynomial over x^degrees[j].
     `log_eta_offset` converts to that from the residue of these polynomials in Cox coordinates.
     """
 
     polynomials: list[tuple[Ints, Complexes]]
-    log_eta_offset: float
+    units: Floats
+    log_eta_offset: float = 0.0
 
     @classmethod
-    def rescaled(cls, manifold: CalabiYau, shift: Floats, log_typical: Floats) -> Self:
+    def rescaled(cls, manifold: CalabiYau, shift: Floats, units: Floats) -> Self:
         charges, rays = manifold.ambient.charges, manifold.ambient.rays
         polynomials, offset = [], np.linalg.slogdet(charges @ charges.T)[1] - np.linalg.slogdet(rays.T @ rays)[1]
         for polynomial, degree in zip(manifold.polynomials, manifold.degrees):
             logs = np.log(polynomial.coefficients) - (polynomial.exponents - degree) @ shift
-            largest = (logs.real + polynomial.exponents @ log_typical).max()
+            logs += polynomial.exponents @ np.log(units)
+            largest = logs.real.max()
             polynomials.append((polynomial.exponents, np.exp(logs - largest)))
             offset += 2 * largest
-        return cls(polynomials, float(offset))
+        return cls(polynomials, units, float(offset))
 
     def derivatives(self, x: Complexes, order: int = 1) -> list[Complexes]:
         """The values (points, equations), the gradients and, at order 2, the Hessians. No coordinate may be zero."""
         found = []
         for exponents, coefficients in self.polynomials:
-            terms = np.exp(np.log(x) @ exponents.T) * coefficients
+            terms = np.exp(np.log(x / self.units) @ exponents.T) * coefficients
             found.append([terms.sum(1), terms @ exponents / x])
             if order > 1:
                 factors = exponents[:, :, None] * (exponents[:, None] - np.eye(x.shape[1]))

@@ -18,6 +18,7 @@ class Table(NamedTuple):
     """Three sparse matrices, each as the start of every row and the columns of its entries."""
 
     degree: int  # the highest power of a coordinate
+    scales: Floats  # 1 / units
     coefficients: Complexes
     term_starts: Ints
     term_powers: Ints  # coordinate * (degree + 1) + power
@@ -29,7 +30,10 @@ class Table(NamedTuple):
 
 
 class TableBuilder:
-    def __init__(self, coordinates: int) -> None:
+    """Polynomials are given in x / units, which keeps terms of high degree in range. Derivatives are by x itself."""
+
+    def __init__(self, units: Floats) -> None:
+        self._scales, coordinates = 1 / units, len(units)
         self._exponents, self._coefficients = np.zeros((0, coordinates), np.int64), np.zeros(0, complex)
         self._rows: list[tuple[int, tuple[int, ...], Ints, Floats]] = [(ZERO, (), np.zeros(0, np.int64), np.zeros(0))]
         self._found: dict[Any, int] = {}
@@ -64,6 +68,7 @@ class TableBuilder:
         degree, (term, axis) = int(self._exponents.max()), np.nonzero(self._exponents)
         return Table(
             degree,
+            self._scales,
             self._coefficients,
             np.searchsorted(term, np.arange(len(self._exponents) + 1)),
             axis * (degree + 1) + self._exponents[term, axis],
@@ -90,13 +95,15 @@ def _zeros(count: int) -> Any:
 @part
 def evaluate(table: Table, x: Any, powers: Any, terms: Any, values: Any) -> None:
     """Fill `values` with the rows at x. All four are complex lanes."""
-    degree, coefficients, term_starts, term_powers, row_starts, row_terms, row_factors, axis_starts, axes = table
+    degree, scales, coefficients, term_starts, term_powers, row_starts, row_terms, row_factors, axis_starts, axes = (
+        table
+    )
     zero = values[ZERO]
     for i in range(len(x)):
         first = i * (degree + 1)
-        powers[first], powers[first + 1] = 1 / x[i], x[i]  # the zeroth power is never needed
+        powers[first], powers[first + 1] = 1 / x[i], x[i] * scales[i]  # the zeroth power is never needed
         for power in range(first + 2, first + degree + 1):
-            powers[power] = powers[power - 1] * x[i]
+            powers[power] = powers[power - 1] * powers[first + 1]
     for term in range(len(coefficients)):
         value = zero + coefficients[term]
         for entry in range(term_starts[term], term_starts[term + 1]):

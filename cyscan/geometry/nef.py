@@ -39,15 +39,15 @@ class NefBundles:
         if ambient.factors is not None:
             unit = np.eye(ambient.coordinates, dtype=np.int64)
             return cls._from_sections(ambient, [unit[row > 0] for row in ambient.charges])
-        divisors = [_cartier(ambient, ray) for ray in _nef_rays(ambient)]
-        generators, ample = [_sections(ambient, divisor) for divisor in divisors], list[Ints]()
+        divisors = [cartier_divisor(ambient, ray) for ray in _nef_rays(ambient)]
+        generators, ample = [monomial_sections(ambient, divisor) for divisor in divisors], list[Ints]()
         for multiple in itertools.count(1):
             bundles = cls._from_sections(ambient, generators + ample)
             if len(bundles.exponents) > MAX_SECTIONS:
                 raise OutOfScope(f"the nef cone's generators have more than the limit of {MAX_SECTIONS} sections")
             if bundles._embed(ambient):
                 break
-            ample = [_sections(ambient, multiple * np.sum(divisors, axis=0))]
+            ample = [monomial_sections(ambient, multiple * np.sum(divisors, axis=0))]
         return bundles
 
     @classmethod
@@ -116,7 +116,7 @@ def _nef_rays(ambient: ToricVariety) -> list[list[int]]:
     return edges.tolist()
 
 
-def _cartier(ambient: ToricVariety, moduli: list[int]) -> Ints:
+def cartier_divisor(ambient: ToricVariety, moduli: list[int]) -> Ints:
     """The least multiple of a class whose polytope has lattice vertices, as a divisor with a vertex at the origin."""
     divisor = np.zeros(ambient.coordinates, np.int64)
     divisor[list(ambient.basis)] = moduli
@@ -126,7 +126,7 @@ def _cartier(ambient: ToricVariety, moduli: list[int]) -> Ints:
     return (denominator * divisor + ambient.rays @ vertices[0]) // np.gcd.reduce((vertices - vertices[0]).ravel())
 
 
-def _sections(ambient: ToricVariety, divisor: Ints) -> Ints:
+def monomial_sections(ambient: ToricVariety, divisor: Ints) -> Ints:
     duals, volumes = ambient.dual_bases
     vertices = -np.einsum("cab,cb->ca", duals, divisor[ambient.cones]) // volumes[:, None]
     return box_points(ambient.rays, divisor, vertices.min(0), vertices.max(0)) @ ambient.rays.T + divisor

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cyscan.arrays import Complexes, Ints
+from cyscan.geometry.equations import Equations
 from cyscan.geometry.evaluation import Table, TableBuilder, evaluate, room_for
 from cyscan.kernels import DOUBLES, complex_lanes, kernel
 
@@ -10,12 +11,12 @@ ITERATIONS = 2  # a step h leaves the variety by h^2, so these leave h^8
 
 
 class Variety:
-    """The zeros of polynomials, each as exponents and coefficients, at points with no coordinate exactly zero."""
+    """The zeros of the equations, at points with no coordinate exactly zero."""
 
-    def __init__(self, equations: list[tuple[Ints, Complexes]]) -> None:
-        axes = range(equations[0][0].shape[1])
-        builder = TableBuilder(len(axes))
-        rows = [builder.add(*equation) for equation in equations]
+    def __init__(self, equations: Equations) -> None:
+        axes = range(len(equations.units))
+        builder = TableBuilder(equations.units)
+        rows = [builder.add(*equation) for equation in equations.polynomials]
         self._rows = np.array([[*(builder.derivative(row, axis) for axis in axes), row] for row in rows])
         self._table = builder.table()
 

@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import connected_components
 from cyscan.arrays import Complexes, Floats, Ints
 from cyscan.errors import OutOfScope
 from cyscan.geometry.calabi_yau import CalabiYau
-from cyscan.geometry.nef import _cartier, _sections
+from cyscan.geometry.nef import cartier_divisor, monomial_sections
 from cyscan.metrics.metric import FittedMetric, blocks
 from cyscan.metrics.quotient import Chart, Quotient
 from cyscan.metrics.symmetries import phase_charges, swaps
@@ -78,13 +78,13 @@ def chosen_sections(manifold: CalabiYau, t: Floats, model: str, degree: int | No
             f"and {t.tolist()} is not one"
         )
     common = math.lcm(*(ratio.denominator for ratio in ratios))
-    divisor = _cartier(manifold.ambient, [int(ratio * common) for ratio in ratios])
+    divisor = cartier_divisor(manifold.ambient, [int(ratio * common) for ratio in ratios])
     volume = manifold.volume(manifold.ambient.charges @ divisor)  # the sections are more than volume * degree^n
 
     def within(power: int, limits: tuple[float, float]) -> Ints | None:
         if volume * power**manifold.dimension > limits[0]:
             return None
-        exponents = _sections(manifold.ambient, power * divisor)
+        exponents = monomial_sections(manifold.ambient, power * divisor)
         small = len(exponents) <= limits[0] and (limits[1] == math.inf or _count(manifold, exponents) <= limits[1])
         return exponents if small else None
 

@@ -34,7 +34,6 @@ from cyscan.sampling.sample import sample
 from cyscan.timing import Stopwatch
 
 PROBE, PROBES = 16 * BLOCK, 6
-PROBE_SHARE = 0.04  # of a budget in seconds
 MARGIN = 0.02
 ITERATIONS = 30  # the most that a classical model takes by default
 
@@ -103,7 +102,9 @@ class NetworkAttempt:
         self.training = Training(
             objective, settings.optimiser or "soap", settings.momentum, settings.schedule != "constant"
         )
-        self._probes = in_blocks(drawn(manifold, recipe.seed, f"probe {recipe.number}"), PROBE)
+        self._probes = in_blocks(
+            drawn(manifold, recipe.seed, f"probe {recipe.number}"), PROBE // min(len(manifold.degrees), 4)
+        )
         self._run = 0.0, 0.0  # the shares of the budget between which a run is under way
         self._length = min(1, 500 / settings.work) if settings.sigma else 1.0  # of the next run
 
@@ -126,7 +127,7 @@ class NetworkAttempt:
     def _spent(self) -> float:
         if self.settings.seconds is None:
             return self.training.steps / self.settings.work
-        return float(self.team.mean([self.seconds])[0]) / (self.settings.seconds * (1 - PROBE_SHARE))
+        return float(self.team.mean([self.seconds])[0]) / self.settings.seconds
 
     def state(self) -> dict[str, Any]:
         objective = self.training.objective
@@ -147,7 +148,6 @@ class NetworkAttempt:
         self.metric.curve = curve[:, :2].copy()
         if isinstance(self.metric, AnsatzMetric):
             self.metric.history = dict(zip(self.training.objective.losses, curve.T[2:]))
-        self._probe()
 
     def _probe(self) -> None:
         """Damp the correction until the metric is positive at new points, chosen where the reference is too large."""
@@ -171,6 +171,7 @@ class NetworkAttempt:
         return True
 
     def checked(self, points: Points) -> Quality:
+        self._probe()
         quality = measure(self.metric, points)
         if self._damp(quality.min_eigenvalue):
             self._probe()

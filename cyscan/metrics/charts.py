@@ -4,7 +4,7 @@ A patch of the ambient space sets the Cox coordinates outside one cone to 1. A c
 some of the others, and keeps the remaining n, in their order, as its coordinates.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,7 @@ class Atlas:
         self.quotient, self.ambient = quotient, quotient.manifold.ambient
         self._typical = np.sqrt(moments / (1 + quotient.bend * moments))
         self.scale = np.exp(quotient.shift) / self._typical
-        self.variety = Variety([(e, c * np.exp(e @ np.log(self._typical))) for e, c in quotient.equations])
+        self.variety = Variety(replace(quotient.equations, units=quotient.equations.units / self._typical))
 
     def patches(self, z: Complexes) -> Patches:
         """Each point in its own chart: the largest coordinates are 1, and those of steepest slope are solved for."""

@@ -79,9 +79,11 @@ def _values(functions: Functions, z: Complexes) -> Floats:
 def _derivative_functions(quotient: Quotient) -> tuple[Functions, list[int]]:
     """The |x_i|^2 and everything made of the equations' derivatives; and which norms are those of whole gradients."""
     functions, ambient = Functions(quotient), quotient.manifold.ambient
-    builder, classes, single = functions.builder, ambient.classes.tolist(), len(quotient.equations) == 1
+    builder, classes, single = functions.builder, ambient.classes.tolist(), len(functions.equations) == 1
     functions.add_squares()
-    third_terms = sum((np.count_nonzero(exponents, axis=1) ** 3).sum() for exponents, _ in quotient.equations) / 6
+    third_terms = (
+        sum((np.count_nonzero(exponents, axis=1) ** 3).sum() for exponents, _ in quotient.equations.polynomials) / 6
+    )
 
     def add_norm(norm: dict[int, float]) -> None:
         if any(map(_varies, map(builder.exponents, norm))):

@@ -51,8 +51,7 @@ class Quotient:
     def _place(self, shift: Floats, bend: Floats) -> None:
         self.shift, self.bend = shift, bend
         moments = self.level_set.typical
-        rescaled = Equations.rescaled(self.manifold, shift, np.log(moments / (1 + bend * moments)) / 2)
-        self.equations, self.log_eta_offset = rescaled.polynomials, rescaled.log_eta_offset
+        self.equations = Equations.rescaled(self.manifold, shift, np.sqrt(moments / (1 + bend * moments)))
 
     def changed(self, shift: Floats, bend: Floats) -> "Quotient":
         other = copy.copy(self)
@@ -85,8 +84,8 @@ class Functions:
 
     def __init__(self, quotient: Quotient) -> None:
         self.quotient, coordinates = quotient, quotient.manifold.ambient.coordinates
-        self.builder = TableBuilder(coordinates)
-        self.equations = [self.builder.add(*equation) for equation in quotient.equations]
+        self.builder = TableBuilder(quotient.equations.units)
+        self.equations = [self.builder.add(*equation) for equation in quotient.equations.polynomials]
         self.gradients = np.array([[self.builder.derivative(p, i) for i in range(coordinates)] for p in self.equations])
         self.norms: list[dict[int, float]] = []  # the weight of each row's square
         self.pairs: list[tuple[int, int, int]] = []  # two rows, and the norm to divide by or -1
@@ -97,7 +96,8 @@ class Functions:
 
     def add_squares(self) -> None:
         """Each |x_i|^2."""
-        self.norms += [{self.monomial(unit): 1.0} for unit in np.eye(self.gradients.shape[1], dtype=np.int64)]
+        units = self.quotient.equations.units
+        self.norms += [{self.monomial(row): unit**2} for row, unit in zip(np.eye(len(units), dtype=np.int64), units)]
 
     def __len__(self) -> int:
         return len(self.norms) + 2 * len(self.pairs) + self.determinants
@@ -150,7 +150,7 @@ class Functions:
         jets.run(
             table, program, np.ascontiguousarray(x), affine, chart.log_eta, frames, chart.curvature, single, double
         )
-        chart.log_eta[...] += self.quotient.log_eta_offset
+        chart.log_eta[...] += self.quotient.equations.log_eta_offset
         return chart
 
     def jets(self, z: Complexes, **constants: Any) -> tuple[Chart, Floats]:

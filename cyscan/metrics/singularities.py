@@ -3,7 +3,6 @@
 import numpy as np
 
 from cyscan.arrays import Complexes, Floats
-from cyscan.geometry.equations import Equations
 from cyscan.metrics.quotient import Quotient
 from cyscan.sampling.sample import sample
 from cyscan.timing import one_thread
@@ -30,7 +29,7 @@ def singular_distance(quotient: Quotient) -> float:
     It is zero at a singular point, and otherwise about the relative change of the equations that would make one. The
     search is Levenberg and Marquardt's, and local: it can miss a singular point, but it cannot invent one.
     """
-    manifold, equations = quotient.manifold, Equations(quotient.equations, quotient.log_eta_offset)
+    manifold, equations = quotient.manifold, quotient.equations
     effort = GIVEN_EFFORT if manifold.given_polynomials else 1
     chart = quotient.chart(
         sample(manifold, effort * (POINTS if len(manifold.degrees) == 1 else SLICED_POINTS), purpose="singular").z

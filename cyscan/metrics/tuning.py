@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from cyscan.arrays import Floats
+from cyscan.errors import CyscanError
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.metrics.quotient import Functions, Quotient
 from cyscan.sampling.points import Points
@@ -51,6 +52,8 @@ def tuned_quotient(manifold: CalabiYau, t: Floats) -> Quotient:
         moment = stretch**2 * (laplacian + 2 * quotient.bend * stretch * slope)
         by_shift, by_bend = 2 * share @ moment, share @ (r * moment + stretch**2 * slope)
         by_stretch = by_bend * (quotient.bend + 1 / typical) - by_shift / 2
+        if not np.isfinite(by_stretch).all():
+            raise CyscanError("the reference metric cannot be evaluated: the equations are singular, or overflow")
         return -float(share @ chart.log_eta), -np.r_[by_shift @ steps, by_stretch]
 
     bounds = [(None, None)] * rays.shape[1] + [(0, MAX_LOG_STRETCH * bent)] * len(rays)

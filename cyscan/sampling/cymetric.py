@@ -87,7 +87,7 @@ def _charts(manifold: CalabiYau, z: Complexes, first: int) -> tuple[Complexes, F
     """The scaled points, |Omega|^2, and the pullbacks (points, n, coordinates) from point `first` on."""
     if manifold.configuration is None:
         raise OutOfScope("cymetric's files are read and written for products of projective spaces only")
-    equations = Equations([(p.exponents, p.coefficients) for p in manifold.polynomials], 0.0)
+    equations = Equations([(p.exponents, p.coefficients) for p in manifold.polynomials], np.ones(z.shape[1]))
     x, omega, pullbacks = z.copy(), np.empty(len(z)), []
     for start in range(0, len(z), BLOCK):
         block = x[start : start + BLOCK]

@@ -34,10 +34,12 @@ class SliceSampler:
     def __init__(self, manifold: CalabiYau) -> None:
         self.manifold, self.bundles, ambient = manifold, NefBundles.of(manifold.ambient), manifold.ambient
         self.shift, self.sizes = _levelling_shift(manifold), 1 / np.sqrt(np.bincount(ambient.classes)[ambient.classes])
-        self.equations = Equations.rescaled(manifold, self.shift, np.log(self.sizes))
-        builder, axes = TableBuilder(ambient.coordinates), range(ambient.coordinates)
+        self.equations = Equations.rescaled(manifold, self.shift, self.sizes)
+        builder, axes = TableBuilder(self.sizes), range(ambient.coordinates)
         rows = [builder.add(*polynomial) for polynomial in self.equations.polynomials]
-        monomials = [builder.add(exponents[None], [1]) for exponents in self.bundles.exponents]
+        monomials = [
+            builder.add(exponents[None], [np.prod(self.sizes**exponents)]) for exponents in self.bundles.exponents
+        ]
         slopes = [(m, i, builder.derivative(monomials[m], i)) for m, i in np.argwhere(self.bundles.exponents).tolist()]
         self.system = System(
             np.array([[*(builder.derivative(row, axis) for axis in axes), row] for row in rows]),

@@ -49,7 +49,7 @@ def local_cores() -> int:
 
 
 @contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
+def with_environment(values: Mapping[str, str]) -> Iterator[None]:
     """Set these variables for a while. `mock.patch.dict` would empty the environment under the tracker's thread."""
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
@@ -67,7 +67,7 @@ def ray_session(address: str | None, cores: int) -> Iterator[dict[str, str]]:
     Gives the environment variables that a worker should set.
     """
     private = {} if address else LOCAL | {"RAY_AUTH_TOKEN": _token}
-    with _environment(QUIET | private):
+    with with_environment(QUIET | private):
         import ray
 
         if ray.is_initialized():
@@ -123,6 +123,6 @@ def _start(home: Path, cores: int, options: dict[str, Any]) -> None:
     import ray
 
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    with _environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}):
+    with with_environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}):
         options = options | {"num_cpus": cores, "object_store_memory": OBJECT_STORE_BYTES}
         ray.init(address="local", include_dashboard=False, _temp_dir=str(home), **options)

@@ -59,7 +59,7 @@ def _client(uri: str) -> Any:
     return _mlflow().MlflowClient(uri)
 
 
-def _create_database(store: StudyStore) -> None:
+def create_database(store: StudyStore) -> None:
     """MLflow takes seconds to lay out a database, and cannot open one that was cut off halfway."""
     if not os.environ.get("MLFLOW_TRACKING_URI") and not (database := store.folder / "mlflow.db").exists():
         with store.publishing(database) as draft:
@@ -150,8 +150,8 @@ class Tracker:
                 self._closed.wait(RETRY_SECONDS)
 
     def _log_all(self) -> None:
-        _create_database(self.store)
-        view = _View(self.store)
+        create_database(self.store)
+        view = View(self.store)
         for shard in itertools.chain(self.store.finished_shards(), self._announced()):
             if self._status not in ("RUNNING", "FINISHED"):
                 break
@@ -165,7 +165,7 @@ class Tracker:
                 yield shard
 
 
-class _View:
+class View:
     def __init__(self, store: StudyStore) -> None:
         self.store, self.client, header = store, _client(tracking_uri(store)), store.header
         experiment = self.client.get_experiment_by_name(EXPERIMENT)

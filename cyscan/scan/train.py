@@ -25,7 +25,7 @@ from cyscan.metrics.perceptron import Network
 from cyscan.metrics.replay import REUSE
 from cyscan.sampling.options import DEFAULT_POINTS, SampleOptions
 from cyscan.scan import tracking
-from cyscan.scan.cluster import _environment, local_cores, ray_session
+from cyscan.scan.cluster import local_cores, ray_session, with_environment
 from cyscan.scan.large_samples import draw_sample
 from cyscan.store.metrics import load_metric, load_state, write_metric
 from cyscan.store.study import StudyStore
@@ -82,7 +82,7 @@ def train_metric(
         if (store.folder / "zarr.json").exists():
             return load_metric(store.folder, network)
         stack.enter_context(redirect_stdout(sys.stderr))
-        stack.enter_context(_environment(RAY_TRAIN))
+        stack.enter_context(with_environment(RAY_TRAIN))
         environment = stack.enter_context(ray_session(address, workers))
         import ray
 
@@ -128,7 +128,7 @@ def _logged(store: StudyStore, wanted: bool) -> Iterator[Log]:
             print(f"warning: the fit goes on without MLflow: {' '.join(str(error).split())[:300]}", file=sys.stderr)
 
     if wanted:
-        guarded(lambda: (tracking._create_database(store), views.append(tracking._View(store))))  # type: ignore[func-returns-value]
+        guarded(lambda: (tracking.create_database(store), views.append(tracking.View(store))))  # type: ignore[func-returns-value]
     status = "FAILED"
     try:
         yield lambda numbers, curve: guarded(lambda: [view.log(view.parent, numbers, {}, curve) for view in views])

@@ -7,6 +7,8 @@ from geometries import as_fan, within
 
 import cyscan
 from cyscan.catalogs.kreuzer_skarke import read_polytopes, shipped_polytopes
+from cyscan.metrics.metric import Metric
+from cyscan.metrics.tuning import tuned_quotient
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +76,13 @@ def test_high_degrees_do_not_underflow(shared):
     (manifold,) = next(read_polytopes(str(shared / "data/ks/samples_h11_6_to_491.txt"), [16])).manifolds()
     report = cyscan.fit_metric(manifold, steps=200, points=10_000).report
     assert report["sigma"] < report["sigma_reference"] / 2
+
+
+def test_degrees_in_the_hundreds_do_not_overflow(shared):
+    (record,) = read_polytopes(str(shared / "data/ks/samples_h11_6_to_491.txt"), [20], [212])
+    (manifold,) = record.manifolds()
+    metric = Metric(tuned_quotient(manifold, manifold.kahler_class()))
+    within(cyscan.measure(metric, cyscan.sample(manifold, 10_000)).volume_ratio, 1, 0.05)
 
 
 def test_a_target_stops_the_fit():

@@ -36,6 +36,10 @@ def derivative(polynomial, axis):
     return exponents[kept] - np.eye(exponents.shape[1], dtype=int)[axis], (coefficients * exponents[:, axis])[kept]
 
 
+def in_x(quotient):
+    return [(e, c / np.prod(quotient.equations.units**e, axis=1)) for e, c in quotient.equations.polynomials]
+
+
 def value(polynomial, x):
     return (torch.tensor(polynomial[0] + 0j) @ x.log()).exp() @ torch.tensor(polynomial[1] + 0j)
 
@@ -54,9 +58,9 @@ def potential(metric, x):
 
     def section(row):
         root, axes, _, _ = functions.builder._rows[row]
-        polynomial = dict(zip(functions.equations, quotient.equations)).get(root) or (
+        polynomial = dict(zip(functions.equations, in_x(quotient))).get(root) or (
             functions.builder.exponents(root),
-            np.ones(1),
+            np.prod(quotient.equations.units ** -functions.builder.exponents(root), axis=1),
         )
         for axis in axes:
             polynomial = derivative(polynomial, axis)
@@ -67,7 +71,7 @@ def potential(metric, x):
     for one, two, below in functions.pairs:
         product = section(one) * section(two).conj() / (features[below].exp() if below >= 0 else 1)
         features += [product.real, product.imag]
-    slopes = jacobian(quotient.equations, x)
+    slopes = jacobian(in_x(quotient), x)
     features += [(slopes @ slopes.mH + torch.tensor(np.diag(ridge))).det().real.log() for ridge in inputs.ridges]
     scaled = (torch.stack(features) - torch.tensor(inputs.affine[0])) * torch.tensor(inputs.affine[1])
     given = torch.cat([scaled, torch.zeros(len(inputs) - len(scaled) - 1), torch.ones(1)])
@@ -89,7 +93,7 @@ def jacobian(equations, x):
 @pytest.mark.parametrize("geometry", GEOMETRIES)
 def test_the_metric_is_the_hessian_of_its_potential_by_autograd(geometry):
     metric, z = random_metric(geometry)
-    equations, n, scales = metric.quotient.equations, metric.manifold.dimension, np.exp(-metric.quotient.shift)
+    equations, n, scales = in_x(metric.quotient), metric.manifold.dimension, np.exp(-metric.quotient.shift)
     x = metric.quotient.on_level_set(z[7:8])[0][0]
     slopes = jacobian(equations, torch.tensor(x)).numpy()
     inverse, rng = np.linalg.pinv(slopes), np.random.default_rng(0)
