@@ -34,7 +34,7 @@ def main() -> None:
     """Exit with status 2 on bad input and 1 on any other error, each with one line on standard error."""
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # idle threads of BLAS would spin, and count as CPU time
     try:
-        sys.exit(app(prog_name="cyscan", standalone_mode=False))
+        sys.exit(app(prog_name="cyscan", standalone_mode=False) or 0)
     except typer.TyperException as error:
         print(("error: " if len(sys.argv) > 1 else "") + error.format_message(), file=sys.stderr)
         sys.exit(error.exit_code)
