@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cyscan.cli import catalogs, compiling, describe, metric, quotients, sample, studies
+from cyscan.cli import catalogs, classify, compiling, describe, metric, quotients, sample, scans, service, studies
 from cyscan.errors import CyscanError, InputError
 
 app = typer.Typer(
@@ -15,18 +15,12 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (
-    studies.run,
-    studies.query,
-    studies.runs,
-    studies.ui,
-    describe.describe,
-    sample.sample,
-    metric.metric,
-    quotients.quotients,
-):
+for module in (scans, studies, service):
+    app.add_typer(module.app)
+for command in (describe.describe, sample.sample, metric.metric, quotients.quotients):
     app.command()(command)
 app.command("compile")(compiling.compile_kernels)
+app.add_typer(classify.app, name="classify")
 app.add_typer(catalogs.app, name="data")
 
 

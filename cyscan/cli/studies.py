@@ -1,4 +1,4 @@
-"""Commands that make and read studies."""
+"""Commands that read studies."""
 
 import sys
 from collections.abc import Iterator
@@ -10,11 +10,12 @@ from typing import Annotated, Any, TextIO
 import typer
 
 from cyscan.cli.options import Folder, Json, counted
-from cyscan.cli.output import show, show_table
+from cyscan.cli.output import show_table
 from cyscan.errors import InputError
 from cyscan.plain import json_text
 
-PREVIEW_ROWS = 40
+app = typer.Typer()
+
 HEADLINE = (
     "source triangulation depth seed parameter_re parameter_im status h11 h21 kahler_moduli volume "
     "sigma sigma_err volume_ratio volume_ratio_err nearly_singular"
@@ -28,43 +29,7 @@ class Format(StrEnum):
     parquet = "parquet"
 
 
-def run(
-    job: Annotated[Path, typer.Argument(help="A job file.")],
-    out: Annotated[Path | None, typer.Option(help="The folder of the study. The same command resumes it.")] = None,
-    workers: Annotated[int | None, counted("How many actors; one per core by default.")] = None,
-    address: Annotated[str | None, typer.Option(help="A running Ray cluster, such as auto or host:6379.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the job and count its rows.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Run or resume a job."""
-    from cyscan.analysis.query import Query
-    from cyscan.scan.driver import run_plan
-    from cyscan.scan.plan import Plan
-
-    if out is None and not dry_run:
-        raise InputError("give --out, the folder for the study")
-    with redirect_stdout(sys.stderr):  # a custom stage's module may print
-        plan = Plan.of(job)
-    if dry_run or out is None:
-        sizes = {name: getattr(plan.extent, name) for name in ("geometries", "rows", "shards")}
-        show({**sizes, "ok": 0, "skipped": 0, "failed": 0, "stages": list(plan.options)} if as_json else sizes, as_json)
-        return
-    try:
-        with redirect_stdout(sys.stderr):
-            store = run_plan(plan, out, workers, address)
-    except KeyboardInterrupt:
-        print("stopped; the same command resumes the scan", file=sys.stderr)
-        raise typer.Exit(1) from None
-    counts = store.counts()
-    if as_json:
-        print(json_text({**counts, "out": str(out)}))
-        return
-    _print_rows(Query(store, columns=_headline(store, "main"), limit=PREVIEW_ROWS))
-    more = f"; the first {PREVIEW_ROWS} are above, and `cyscan query` has the rest" * (counts["rows"] > PREVIEW_ROWS)
-    print("{rows} rows: {ok} ok, {skipped} skipped, {failed} failed".format(**counts) + f", in {out}{more}")
-
-
-def _headline(store: Any, table: str) -> list[str] | None:
+def headline(store: Any, table: str) -> list[str] | None:
     """The columns that fit a terminal: the main ones, and those of the stages beyond the basic three."""
     from cyscan.scan.stages import find_stage
 
@@ -78,12 +43,13 @@ def _headline(store: Any, table: str) -> list[str] | None:
     return [*(name for name in HEADLINE.split() if name in names and wanted.get(name, True)), *extra, "reason"]
 
 
-def _print_rows(query: Any) -> None:
+def print_rows(query: Any) -> None:
     from cyscan.analysis.export import rows_of
 
     show_table(rows_of(query.batches()), query.columns)
 
 
+@app.command()
 def query(
     folder: Folder,
     table: Annotated[str, typer.Option(help="Which table.")] = "main",
@@ -101,7 +67,7 @@ def query(
     from cyscan.store.study import StudyStore
 
     store, form = StudyStore(folder), Format.json if as_json else form
-    names = _split(columns) or (_headline(store, table) if form == Format.table else None)
+    names = _split(columns) or (headline(store, table) if form == Format.table else None)
     asked = Query(store, table, where, names, _split(sort), limit)
     if out and (out.exists() or not out.absolute().parent.is_dir()):
         raise InputError(f"{out} already exists" if out.exists() else f"there is no folder {out.parent}")
@@ -111,7 +77,7 @@ def query(
         print(f"warning: {warning}", file=sys.stderr)
     with _output(out) as stream, redirect_stdout(stream):
         if form == Format.table:
-            _print_rows(asked)
+            print_rows(asked)
         elif form == Format.json:
             export.write_json(asked.batches(), stream)
         elif form == Format.csv:
@@ -136,6 +102,7 @@ def _split(names: str | None) -> list[str]:
     return [name.strip() for name in (names or "").split(",") if name.strip()]
 
 
+@app.command()
 def runs(
     folder: Folder,
     condition: Annotated[
@@ -155,6 +122,7 @@ def runs(
         show_table(rows, ["run_id", "name", "status", "sigma", "row"])
 
 
+@app.command()
 def ui(folder: Folder, port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000) -> None:
     """Serve MLflow's web page for a study, to this machine only."""
     from cyscan.scan.tracking import serve

@@ -1,0 +1,1 @@
+"""Classifiers of free group actions on CICYs."""

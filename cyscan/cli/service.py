@@ -1,0 +1,5 @@
+"""Commands on Ray Jobs and on a local cluster."""
+
+import typer
+
+app = typer.Typer()
