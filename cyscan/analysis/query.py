@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from cyscan.analysis.filters import Formula
 from cyscan.errors import InputError, located, suggestion
+from cyscan.store.filters import Formula
 from cyscan.store.study import MAIN, StudyStore
 from cyscan.store.tables import open_rows
 
