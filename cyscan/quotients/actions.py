@@ -87,7 +87,14 @@ class GroupAction:
 
     def matrices(self) -> tuple[Complexes, Complexes]:
         """The generators in floating point: g (generators, coordinates, coordinates) and r likewise."""
-        both: Any = np.eye(self.images.shape[1])[self.images] * np.exp(2j * np.pi * self.phases / self.level)[..., None]
+        return self._floats(self.images, self.phases)
+
+    def element_matrices(self) -> tuple[Complexes, Complexes]:
+        """The same for every element, with the identity first. Their products close up to rescaling each factor."""
+        return self._floats(self.elements.images, self.elements.phases)
+
+    def _floats(self, images: Ints, phases: Ints) -> tuple[Complexes, Complexes]:
+        both: Any = np.eye(images.shape[1])[images] * np.exp(2j * np.pi * phases / self.level)[..., None]
         count = len(self.row_of)
         return both[:, :count, :count], both[:, count:, count:]
 

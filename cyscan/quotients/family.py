@@ -4,7 +4,7 @@ The group permutes the terms (equation, monomial) up to phases. Each orbit whose
 member of a basis, and the other orbits cannot occur.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -56,11 +56,13 @@ class Family:
         return manifold_of(as_matrix(self.action.configuration)).with_polynomials(self.random_polynomials(seed))
 
     def random_polynomials(self, seed: int = 0) -> list[Polynomial]:
-        """Invariant equations, with a complex Gaussian coefficient for each parameter."""
+        """The mean over the group of ordinary random equations: Kostlan's distribution, given that it is invariant."""
         if not self.independent:
             raise InputError("the action has no linearly independent invariant polynomials")
-        gaussian = stream("invariant member", self.action.to_json(), seed).normal(size=(self.dimension, 2)) @ [1, 1j]
-        values = gaussian[self.parameters] * self._roots
+        ordinary = replace(manifold_of(as_matrix(self.action.configuration)), seed=seed)
+        sums = np.zeros(self.dimension, complex)
+        np.add.at(sums, self.parameters, self._coefficients(ordinary)[0] / self._roots)
+        values = (sums / np.bincount(self.parameters))[self.parameters] * self._roots
         chosen = self.equations == np.arange(self.action.configuration.shape[1])[:, None]
         count = self.exponents.shape[1]
         return [Polynomial.from_terms(self.exponents[k].tolist(), values[k], count) for k in chosen]
@@ -69,13 +71,16 @@ class Family:
         """Whether the manifold's equations, as they are written, obey p(g x) = r p(x) to within rounding."""
         if manifold.configuration is None or not np.array_equal(manifold.configuration, self.action.configuration):
             return False
+        values, others = self._coefficients(manifold)
+        values, first = values / self._roots, np.unique(self.parameters, return_index=True)[1]
+        return not others and np.allclose(values, values[first][self.parameters], rtol=1e-12, atol=0)
+
+    def _coefficients(self, manifold: CalabiYau) -> tuple[Complexes, bool]:
         given = {
             (j, *m): c for j, p in enumerate(manifold.polynomials) for m, c in zip(p.exponents.tolist(), p.coefficients)
         }
         terms = np.column_stack([self.equations, self.exponents]).tolist()
-        values = np.array([given.pop(tuple(term), 0) for term in terms]) / self._roots
-        first = np.unique(self.parameters, return_index=True)[1]
-        return not given and np.allclose(values, values[first][self.parameters], rtol=1e-12, atol=0)
+        return np.array([given.pop(tuple(term), 0) for term in terms]), bool(given)
 
     @property
     def _roots(self) -> Complexes:
