@@ -18,7 +18,7 @@ from cyscan.catalogs.load import load_geometry
 from cyscan.errors import InputError, OutOfScope, located
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.geometry.equations import Equations
-from cyscan.sampling.options import MAX_POINTS
+from cyscan.sampling.limits import MAX_POINTS
 from cyscan.sampling.points import Points
 
 BLOCK = 4096

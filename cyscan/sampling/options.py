@@ -5,12 +5,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from cyscan.catalogs.documents import Integer, Model
+from cyscan.sampling.limits import BLOCK_POINTS, DEFAULT_POINTS, MAX_POINTS, Method
 
-DEFAULT_POINTS = 50_000
-BLOCK_POINTS = 65_536
-MAX_POINTS = 100_000_000
-
-Method = Literal["torus", "sections"]
+__all__ = ["BLOCK_POINTS", "DEFAULT_POINTS", "MAX_POINTS", "SampleOptions"]
 
 
 class SampleOptions(Model):

@@ -11,7 +11,7 @@ from cyscan.catalogs.load import load_geometry
 from cyscan.errors import InputError, OutOfScope, suggestion
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.identity import stream
-from cyscan.sampling.options import BLOCK_POINTS, MAX_POINTS, Method
+from cyscan.sampling.limits import BLOCK_POINTS, MAX_POINTS, Method
 from cyscan.sampling.points import Points
 from cyscan.sampling.slices import SliceSampler
 from cyscan.sampling.torus import TorusSampler
@@ -30,13 +30,19 @@ def sampler_key(manifold: CalabiYau, method: Method | None = None) -> tuple[str,
     return ("torus", manifold.complex_key) if torus else ("sections", manifold.key)
 
 
+def sampler_for(manifold: CalabiYau, method: Method | None = None) -> TorusSampler | SliceSampler:
+    """Making one takes pilot runs, so the latest is kept."""
+    if (sampler := _latest.get(key := sampler_key(manifold, method))) is None:
+        _latest.clear()
+        sampler = _latest[key] = TorusSampler.fitted_to(manifold) if key[0] == "torus" else SliceSampler(manifold)
+    return sampler
+
+
 def batches(
     manifold: CalabiYau, seed: int, purpose: str, method: Method | None = None
 ) -> Iterator[tuple[Complexes, Floats, Ints, int]]:
     """Endless independent batches: coordinates, weights, each point's draw, and the number of draws made."""
-    if (sampler := _latest.get(key := sampler_key(manifold, method))) is None:  # making one takes pilot runs
-        _latest.clear()
-        sampler = _latest[key] = TorusSampler.fitted_to(manifold) if key[0] == "torus" else SliceSampler(manifold)
+    sampler = sampler_for(manifold, method)
     return (sampler.batch(stream(purpose, manifold.complex_key, seed, index)) for index in itertools.count())
 
 

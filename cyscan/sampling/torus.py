@@ -79,16 +79,18 @@ class TorusSampler:
         x = _lifted(z.reshape(weight.size, -1), kept, sizes, self.turns, self.order)
         return x, weight.ravel()[kept], kept // weight.shape[1], DRAWS
 
+    def centred(self) -> tuple[Complexes, Floats, Floats]:
+        """The coefficients in z over its centre, the inverse of `spread`, and for each variable the height of the
+        density of the others: Student's in their moduli, times the uniform one of their phases.
+        """
+        others, nu, precision = len(self.centre) - 1, DEGREES_OF_FREEDOM, np.linalg.inv(self.spread)
+        heights = np.sqrt(np.linalg.det(precision) / np.diag(precision)) / (2 * np.pi * math.sqrt(nu * np.pi)) ** others
+        heights *= math.gamma((nu + others) / 2) / math.gamma(nu / 2)
+        return np.exp(np.log(self.coefficients) + self.characters @ self.centre), precision, heights
+
     def _roots(self, rng: np.random.Generator, draws: int) -> tuple[Floats, Complexes, Floats]:
         """log |z| and z, both relative to the centre, as (draws, roots, variables), and each root's weight."""
-        variables, nu = len(self.centre), DEGREES_OF_FREEDOM
-        coefficients = np.exp(np.log(self.coefficients) + self.characters @ self.centre)
-        precision = np.linalg.inv(self.spread)
-        # The Student density of the variables other than k, times the uniform density of their phases.
-        heights = np.sqrt(np.linalg.det(precision) / np.diag(precision)) / (2 * np.pi * math.sqrt(nu * np.pi)) ** (
-            variables - 1
-        )
-        heights *= math.gamma((nu + variables - 1) / 2) / math.gamma(nu / 2)
+        variables, nu, (coefficients, precision, heights) = len(self.centre), DEGREES_OF_FREEDOM, self.centred()
         ends = np.r_[0, np.cumsum(np.ptp(self.characters, axis=0))]
         logs, weight = np.empty((draws, ends[-1], variables)), np.empty((draws, ends[-1]))
         z = np.empty(logs.shape, complex)
