@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from flint import fmpz_poly
 
 from cyscan.arrays import Ints
 from cyscan.errors import InputError
+from cyscan.geometry.canonical import Matrix, as_matrix
 from cyscan.geometry.intersections import projective_form
 from cyscan.geometry.splitting import threefold_configuration
 from cyscan.quotients.actions import GroupAction
 from cyscan.quotients.fixed_loci import cycles_of
+from cyscan.quotients.groups import named_group
 
 
 def index_divisor(geometry: Any) -> int:
@@ -23,7 +26,12 @@ def index_divisor(geometry: Any) -> int:
     n_k = ch_k(N), the products of N - rank and TX - 3 have five non-zero Euler characteristics: n_3 + n_1 c2 / 12,
     2 n_1 n_2, n_1^3, euler / 2 and -n_1 c2. Each signature is an integer combination of these.
     """
-    configuration = threefold_configuration(geometry)
+    return _index_divisor(as_matrix(threefold_configuration(geometry)))
+
+
+@lru_cache(maxsize=16)
+def _index_divisor(matrix: Matrix) -> int:
+    configuration = np.array(matrix)
     form = projective_form((configuration.sum(1) - 1).tolist(), configuration)
     if not form.numbers:
         raise InputError("the equations of this configuration have no common solution")
@@ -46,6 +54,24 @@ def allowed_orders(geometry: Any) -> list[int]:
     """
     divisor = index_divisor(geometry)
     return [order for order in range(2, divisor + 1) if divisor % order == 0]
+
+
+def allows(geometry: Any, groups: Sequence[str] | None = None) -> bool:
+    """Whether the indices of this matrix allow one of the named groups; by default, any group.
+
+    >>> allows([[5]], ["Z2", "Z3"]), allows([[5]])
+    (False, True)
+    """
+    return _has_order_dividing(index_divisor(geometry), groups)
+
+
+def euler_allows(euler: int | None, groups: Sequence[str] | None = None) -> bool:
+    """The part of `allows` that holds for every representation of a manifold, since N is not in it."""
+    return _has_order_dividing((euler or 0) // 2, groups)
+
+
+def _has_order_dividing(index: int, groups: Sequence[str] | None) -> bool:
+    return abs(index) != 1 if groups is None else any(index % named_group(name).order == 0 for name in groups)
 
 
 def trace_bounds(configuration: Ints) -> list[int]:

@@ -43,6 +43,13 @@ def test_representations_are_one_manifold_each_once_and_nearest_first():
     assert len(list(representations([[5]], 3))) == 1
 
 
+def test_representations_take_exactly_the_moves_in_which_porteous_counts_no_node():
+    for matrix in MATRICES + [r.configuration for start in MATRICES for r in representations(start, 2)]:
+        moves = [*contractions(matrix), *(move for n in (1, 2, 3) for move in splits(matrix, n))]
+        expected = {canonical_form(move.configuration) for move in moves if move.kind == "ineffective"}
+        assert {r.configuration for r in representations(matrix, 1, (1, 2, 3)) if r.depth} == expected
+
+
 def test_representations_are_streamed():
     stream = representations(SCHOEN, 20)
     assert [next(stream).depth for _ in range(2)] == [0, 1]
