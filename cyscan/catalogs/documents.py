@@ -137,3 +137,16 @@ def flattened(document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in document.items():
         flat |= flattened(value, f"{prefix}{key}.") if value and isinstance(value, Mapping) else {prefix + key: value}
     return flat
+
+
+def leaves(document: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Every plain value, with the nearest key above it.
+
+    >>> list(leaves({"fits": [{"device": "cuda"}], "files": ["a", "b"]}))
+    [('device', 'cuda'), ('files', 'a'), ('files', 'b')]
+    """
+    if isinstance(document, Mapping | list):
+        for name, value in document.items() if isinstance(document, Mapping) else ((key, item) for item in document):
+            yield from leaves(value, name)
+    else:
+        yield key, document

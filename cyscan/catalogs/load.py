@@ -12,6 +12,7 @@ from cyscan.catalogs.documents import read_document
 from cyscan.catalogs.geometry_file import geometry_from_json
 from cyscan.catalogs.kreuzer_skarke import SHIPPED_H11, shipped_polytopes
 from cyscan.catalogs.public import LISTS, listed_cicy
+from cyscan.catalogs.sources import resolved
 from cyscan.catalogs.weights import polytope_of_weights
 from cyscan.errors import InputError, located, suggestion
 from cyscan.geometry.calabi_yau import CalabiYau
@@ -88,7 +89,7 @@ def _resolve(text: str, seed: int, folder: Path) -> tuple[Any, str]:
         if not re.fullmatch("[0-9]{1,9}", rest):
             raise InputError(f"give the number in the list, as in {prefix}:7862")
         return replace(listed_cicy(prefix, int(rest)).manifold(), seed=seed), name
-    path = folder / os.path.expanduser(text)
+    path = Path(resolved(text, folder))
     if os.path.exists(path):
         return read_document(path), path.stem
     if text.startswith(("[", "{")):

@@ -1,5 +1,6 @@
 """Open a catalogue, wherever it is."""
 
+import json
 import lzma
 import os
 import zipfile
@@ -11,9 +12,13 @@ from typing import IO, Any
 
 from cyscan.errors import InputError
 
+SENT = "cyscan-sent.json"  # beside a submitted job: where each path that it names is on the cluster
+
 
 def resolved(location: str, folder: Path) -> str:
     """A URL as it is, and a path as seen from `folder`."""
+    if (folder / SENT).exists():
+        location = json.loads((folder / SENT).read_bytes()).get(location, location)
     return location if "://" in location else str(folder / os.path.expanduser(location))
 
 

@@ -23,11 +23,12 @@ QUIET = {
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     "CYTOOLS_NO_UPDATE_CHECK": "1",  # a custom stage may import it
 }
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 LOCAL = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps the node's address and listeners on loopback
     "RAY_AUTH_MODE": "token",
     "GLOO_SOCKET_IFNAME": "lo",
-    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+    **ONE_THREAD,
 }
 CONNECT_SECONDS = 20
 OBJECT_STORE_BYTES = 200 * 2**20  # results go through the study, not through Ray
@@ -118,11 +119,17 @@ def _connect(address: str, options: dict[str, Any]) -> None:
         raise CyscanError(f"cannot reach Ray at {address}: {str(error).strip().splitlines()[0]}") from None
 
 
-def _start(home: Path, cores: int, options: dict[str, Any]) -> None:
+@contextmanager
+def decoy_home(home: Path) -> Iterator[None]:
     """Ray asks the clouds' metadata services where it is, unless its home folder has a cluster launcher's file."""
-    import ray
-
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     with with_environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}):
+        yield
+
+
+def _start(home: Path, cores: int, options: dict[str, Any]) -> None:
+    import ray
+
+    with decoy_home(home):
         options = options | {"num_cpus": cores, "object_store_memory": OBJECT_STORE_BYTES}
         ray.init(address="local", include_dashboard=False, _temp_dir=str(home), **options)

@@ -1,36 +1,53 @@
-"""A few long-lived Ray actors, each on one shard at a time, replaced when they hang or die."""
+"""Long-lived Ray actors, each on one shard at a time: as many as the cluster holds, and replaced when they are lost."""
 
+import itertools
+import math
 import os
 import pickle
+import sys
 import tempfile
 import time
 from collections import Counter, deque
 from collections.abc import Generator, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from cyscan.catalogs.documents import leaves
+from cyscan.catalogs.sources import SENT
 from cyscan.errors import CyscanError, InputError
+from cyscan.scan.losses import Loss, Task
 from cyscan.scan.plan import Plan, Shard
 from cyscan.scan.worker import Position, Worker
 from cyscan.store.study import StudyStore
 
-CRASHES = 2  # at one position before it is blamed, since a worker can also be lost with its node
 CAREFUL_SECONDS = 0.5  # per row; watching each cheaper one would cost too much
-FAILED_STARTS = 5
+FAILED_STARTS = 5  # per worker, in a row
+SPARE_WORKERS = 4  # at least; see Pool._wanted
+SURVEY_SECONDS = 5
+NOTICE_SECONDS = 60
 
 
 class Actor(Worker):
     def __init__(self) -> None:
         """Nothing can go wrong here, so that errors come back from `prepare` as themselves."""
 
-    def prepare(self, plan: Plan, store: StudyStore, environment: dict[str, str]) -> None:
+    def prepare(self, plan: Plan, store: StudyStore, environment: dict[str, str]) -> tuple[str, int]:
+        """Returns its node and its process."""
         os.environ.update(environment)
         tempfile.tempdir = None  # so that TMPDIR is read again
         if not store.exists:
-            raise InputError(f"a worker cannot see {store.folder}; on a cluster, --out must be on a shared file system")
+            raise InputError(
+                f"the node {ray.util.get_node_ip_address()} cannot see {store.folder}; "
+                "on a cluster, --out must be on a shared file system or on S3"
+            )
+        if Path(SENT).exists():  # a submitted job, of which each node has its own copy
+            plan = replace(plan, folder=Path.cwd())
         super().__init__(plan, store)
+        return ray.get_runtime_context().get_node_id(), os.getpid()
 
     def receive(self, shard: bytes, careful: bool, fatal: Mapping[Position, str]) -> Position | Counter[str]:
         """The shard comes as bytes, since Ray would make its arrays read-only, and Numba then compiles afresh."""
@@ -38,110 +55,136 @@ class Actor(Worker):
 
 
 @dataclass
-class _Task:
-    """Cheap rows go unwatched at first. After a loss the shard is redone carefully, which finds the row at fault."""
-
-    shard: Shard
-    careful: bool
-    position: Position | None = None
-    crashes: Counter[Position | None] = field(default_factory=Counter)
-    fatal: dict[Position, str] = field(default_factory=dict)
-
-    def lost(self, reason: str, certain: bool) -> None:
-        if self.careful:
-            self.crashes[self.position] += 1
-            if self.position and (certain or self.crashes[self.position] >= CRASHES):
-                self.fatal[self.position] = reason
-            elif self.crashes[self.position] >= FAILED_STARTS:
-                raise CyscanError(f"shard {self.shard.index} cannot be stored: {reason}")
-        self.careful, self.position = True, None
-
-
-@dataclass
-class _Call:
+class _Member:
     actor: Any
-    task: _Task | None = None  # none while the actor starts
-    deadline: float = float("inf")
+    node: str = ""
+    pid: int = 0
+    task: Task | None = None
+    deadline: float = math.inf
 
 
 class Pool:
-    def __init__(self, plan: Plan, store: StudyStore, workers: int, environment: dict[str, str]) -> None:
+    """`workers` is an upper limit. Without one the pool fills the cluster, also as that grows."""
+
+    def __init__(self, plan: Plan, store: StudyStore, workers: int | None, environment: dict[str, str]) -> None:
         self.plan, self.workers, self._arguments = plan, workers, (ray.put(plan.for_workers()), store, environment)
-        self._class: Any = ray.remote(num_cpus=1, num_gpus=_gpu_share(plan, workers))(Actor)
-        self._calls: dict[Any, _Call] = {}
-        self._idle: list[Any] = []
-        self._again: deque[_Task] = deque()
-        self._failed_starts = 0
+        node: Any = ray._private.worker._global_node
+        self._can_grow = not node.is_head()  # a Ray that this process started stays as it is
+        self._gpus = gpu_share(plan, workers, int(ray.cluster_resources().get("GPU", 0)), self._can_grow)
+        self._class: Any = ray.remote(num_cpus=1, num_gpus=self._gpus)(Actor)
+        self._starting: dict[Any, _Member] = {}  # by the result that is awaited
+        self._busy: dict[Any, _Member] = {}
+        self._idle: list[_Member] = []
+        self._queue: deque[Task] = deque()
+        self._failed_starts = self._size = 0
+        self._surveyed, self._staffed = -math.inf, time.monotonic()
 
     def run(self, shards: Iterator[Shard]) -> Generator[tuple[Shard, Counter[str]], None, None]:
-        """Each shard with its counts, once it is stored. No more are read than are being worked on."""
-        tasks = (_Task(shard, careful=self.plan.cost >= CAREFUL_SECONDS) for shard in shards)
+        """Each shard with its counts, once it is stored. No more are read than there are workers for."""
+        tasks = (Task(shard, careful=self.plan.cost >= CAREFUL_SECONDS) for shard in shards)
         try:
-            for _ in range(self.workers):
-                self._hire()
             while True:
-                if not self._again and (task := next(tasks, None)):
-                    self._again.append(task)
-                if self._again and self._idle:
-                    actor, task = self._idle.pop(), self._again.popleft()
-                    self._await(actor.receive.remote(pickle.dumps(task.shard), task.careful, task.fatal), actor, task)
-                elif self._again or any(call.task for call in self._calls.values()):
-                    yield from self._collect()
-                else:
+                hired = len(self._starting) + len(self._idle)
+                room = max(self._wanted() - len(self._busy), hired, 1) - len(self._queue)
+                self._queue.extend(itertools.islice(tasks, max(room, 0)))
+                if not self._queue and not self._busy:
                     return
+                while self._queue and self._idle:
+                    member, task = self._idle.pop(), self._queue.popleft()
+                    member.task = task
+                    self._await(member, member.actor.receive.remote(pickle.dumps(task.shard), task.careful, task.fatal))
+                self._staff()
+                yield from self._collect()
         finally:
-            for actor in [*self._idle, *(call.actor for call in self._calls.values())]:
-                ray.kill(actor)
+            for member in [*self._starting.values(), *self._busy.values(), *self._idle]:
+                ray.kill(member.actor)
 
-    def _hire(self) -> None:
-        actor = self._class.remote()
-        self._calls[actor.prepare.remote(*self._arguments)] = _Call(actor)
+    def _wanted(self) -> int:
+        """Half as many again as fit. Those that wait take a new node at once, and make an autoscaler add one."""
+        if time.monotonic() > self._surveyed + SURVEY_SECONDS:
+            resources, self._surveyed = ray.cluster_resources(), time.monotonic()
+            fit = int(min(resources.get("CPU", 0), resources.get("GPU", 0) / self._gpus if self._gpus else math.inf))
+            spare = max(SPARE_WORKERS, fit // 2) * self._can_grow
+            self._size = max(1, min(fit + spare, self.workers or fit + spare))
+        return self._size
 
-    def _await(self, result: Any, actor: Any, task: _Task) -> None:
-        self._calls[result] = _Call(actor, task, time.monotonic() + self.plan.timeout)
+    def _staff(self) -> None:
+        """Hire for the shards that wait, and let go of workers that have none, so that their nodes can be freed."""
+        while len(self._starting) < min(len(self._queue), self._wanted() - len(self._busy)):
+            actor = self._class.remote()
+            self._starting[actor.prepare.remote(*self._arguments)] = _Member(actor)
+        while len(self._starting) > len(self._queue):
+            ray.kill(self._starting.popitem()[1].actor)
+        while self._idle:
+            ray.kill(self._idle.pop().actor)
+        if self._busy:
+            self._staffed = time.monotonic()
+        elif time.monotonic() > self._staffed + NOTICE_SECONDS:
+            self._staffed = time.monotonic()
+            print("waiting for a node with a free CPU" + f" and {self._gpus:g} GPU" * bool(self._gpus), file=sys.stderr)
+
+    def _await(self, member: _Member, result: Any) -> None:
+        member.deadline, self._busy[result] = time.monotonic() + self.plan.timeout, member
 
     def _collect(self) -> Iterator[tuple[Shard, Counter[str]]]:
-        if late := [result for result, call in self._calls.items() if call.deadline < time.monotonic()]:
-            for result in ray.wait(late, num_returns=len(late), timeout=0.1)[1]:
+        results, now = [*self._busy, *self._starting], time.monotonic()
+        ray.wait(results, timeout=0.5)
+        ready, waiting = ray.wait(results, num_returns=len(results), timeout=0)
+        for result in waiting:
+            if result in self._busy and (member := self._busy[result]).deadline < now:
                 reason = f"no result within the time limit of {self.plan.timeout:g} s"
-                self._replace(self._calls.pop(result), reason, True)
-        ready, _ = ray.wait(list(self._calls), timeout=0.5)
-        if not ready:
-            return
-        call = self._calls.pop(ready[0])
-        try:
-            answer = ray.get(ready[0])
-        except ray.exceptions.RayTaskError as error:
-            if isinstance(error.cause, CyscanError | OSError):
-                raise error.cause from None
-            raise
-        except ray.exceptions.RayError as error:
-            memory = isinstance(error, ray.exceptions.OutOfMemoryError)
-            self._replace(call, "the worker ran out of memory" if memory else "the worker died", False)
-            return
-        if call.task and isinstance(answer, tuple):
-            call.task.position = answer
-            self._await(call.actor.step.remote(), call.actor, call.task)
-            return
-        self._idle.append(call.actor)
-        self._failed_starts = 0
-        if call.task:
-            yield call.task.shard, answer
+                self._lose(self._busy.pop(result), Loss(reason, 1, member.node))
+        for result in ready:
+            member = self._starting.pop(result, None) or self._busy.pop(result)
+            try:
+                answer = ray.get(result)
+            except ray.exceptions.RayTaskError as error:
+                ray.kill(member.actor)
+                if isinstance(error.cause, CyscanError | OSError):
+                    raise error.cause from None
+                raise
+            except ray.exceptions.OutOfMemoryError as error:
+                self._lose(member, Loss.of_memory(str(error), member.pid, member.node))
+            except ray.exceptions.RayError as error:
+                self._lose(member, Loss("the worker died" if member.task else str(error), 0.5, member.node))
+            else:
+                if member.task is None:
+                    (member.node, member.pid), self._failed_starts = answer, 0
+                    self._idle.append(member)
+                elif isinstance(answer, tuple):
+                    member.task.position = answer
+                    self._await(member, member.actor.step.remote())
+                else:
+                    self._idle.append(member)
+                    yield member.task.shard, answer
 
-    def _replace(self, call: _Call, reason: str, certain: bool) -> None:
-        ray.kill(call.actor)
-        if call.task:
-            call.task.lost(reason, certain)
-            self._again.appendleft(call.task)
-        elif self._failed_starts >= FAILED_STARTS * self.workers:
-            raise CyscanError(f"workers fail to start: {reason}")
-        self._failed_starts += not call.task
-        self._hire()
+    def _lose(self, member: _Member, loss: Loss) -> None:
+        ray.kill(member.actor)
+        if member.task:
+            member.task.lost(loss, _answers)
+            self._queue.appendleft(member.task)
+            return
+        self._failed_starts += 1
+        if self._failed_starts > FAILED_STARTS * self._size:
+            raise CyscanError(f"workers fail to start: {loss.reason:.500}")
 
 
-def _gpu_share(plan: Plan, workers: int) -> float:
-    if not any(str(options.get("device", "")).startswith("cuda") for options in plan.options.values()):
+def _answers(node: str) -> bool:
+    """Ray's own list keeps a dead node for up to a minute."""
+    there = NodeAffinitySchedulingStrategy(node, soft=False)
+    try:
+        return ray.get(ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=there)(lambda: True).remote())
+    except ray.exceptions.RayError:
+        return False
+
+
+def gpu_share(plan: Plan, workers: int | None, gpus: int, can_grow: bool) -> float:
+    """What each worker asks for: the job's `gpus`; or, for a stage on cuda, a GPU or what `workers` leaves of one."""
+    asked = getattr(plan.job, "gpus", None)
+    if not asked and not any(key == "device" and str(value).startswith("cuda") for key, value in leaves(plan.options)):
         return 0
-    if not (gpus := int(ray.cluster_resources().get("GPU", 0))):
-        raise InputError("the job asks for the device cuda, and Ray finds no GPU")
-    return 1 / -(-workers // gpus)
+    if not gpus and not (asked and can_grow):
+        waiting = "; with `gpus: 1` in the job it waits for one" * can_grow
+        raise InputError(f"the job needs a GPU, and Ray finds none{waiting}")
+    share = asked or 1 / math.ceil((workers or gpus) / gpus)
+    return max(1, math.floor(share * 10_000 + 1e-6)) / 10_000  # Ray counts in these units
