@@ -42,7 +42,7 @@ def rows_of(configuration: Ints) -> Ints:
 
 def cycles_of(configuration: Ints, images: Ints, phases: Ints, level: int) -> Cycles:
     images, phases = np.ascontiguousarray(images), np.ascontiguousarray(phases)
-    return Cycles(*_cycles(configuration, rows_of(configuration), images, phases, level))
+    return Cycles(*cycle_tables(configuration, rows_of(configuration), images, phases, level))
 
 
 def met_components(configuration: Ints, images: Ints, phases: Ints, levels: Ints | int) -> Ints:
@@ -57,7 +57,7 @@ def met_components(configuration: Ints, images: Ints, phases: Ints, levels: Ints
 
 
 @kernel
-def _cycles(
+def cycle_tables(
     configuration: Ints, row_of: Ints, images: Ints, phases: Ints, level: int
 ) -> tuple[Ints, Ints, Ints, Ints, Ints, Ints, int]:
     rows, equations = configuration.shape
@@ -122,7 +122,7 @@ def _met_components(configuration: Ints, row_of: Ints, images: Ints, phases: Int
     spare = np.zeros((rows + 1, rows), np.int64)  # by depth: the dimensions of each factor not yet taken
     queue, came_from = np.zeros(equations, np.int64), np.zeros(rows, np.int64)
     for element in range(len(images)):
-        parts = _cycles(configuration, row_of, images[element], phases[element], levels[element])
+        parts = cycle_tables(configuration, row_of, images[element], phases[element], levels[element])
         _, _, sizes, eigenvalues, degrees, holonomy, modulus = parts
         for e in range(len(degrees)):
             owners[0, e] = -1

@@ -43,6 +43,7 @@ class Lifts:
         self.row_of, self.weights = rows_of(configuration), weights_of(configuration)
         self.first_rows = np.flatnonzero(action.rows.min(0) == np.arange(rows)).tolist()
         self.orbits = [*self._orbits(0, len(self.row_of)), *self._orbits(len(self.row_of), self.weights.shape[1])]
+        self.sizes = [orbit.symbols.shape[1] for orbit in self.orbits]
         # For each orbit of rows, two characters of the stabiliser, spread over the orbit: (2, order, rows).
         self.characters = np.zeros((len(self.first_rows), 2, self.group.order, rows), np.int64)
         for characters, first, orbit in zip(self.characters, self.first_rows, self.orbits):
@@ -61,13 +62,13 @@ class Lifts:
 
         With bounds, instead every class but some in which an element fixes a row with a trace above the row's bound.
         """
-        sizes, row_orbits = [orbit.symbols.shape[1] for orbit in self.orbits], len(self.first_rows)
+        sizes, row_orbits = self.sizes, len(self.first_rows)
         bounds = [trace_bounds[row] for row in self.first_rows] + sizes[row_orbits:] if trace_bounds else sizes
 
         def extend(
             classes: tuple[int, ...], chosen: tuple[Counts, ...], twists: list[Ints], most: dict[int, Counts] | None
         ) -> Iterator[Label]:
-            kinds, depth = self._kinds(classes), len(chosen)
+            kinds, depth = self.kinds(classes), len(chosen)
             if depth == len(kinds):
                 yield classes, chosen
                 return
@@ -81,19 +82,25 @@ class Lifts:
                     seen.update(orbit)
                     yield from extend(classes, (*chosen, counts), stabiliser, most)
 
-        options = []
+        for classes in self.cocycle_classes(trace_bounds, budget):
+            yield from extend(classes, (), self.twists, None)
+
+    def cocycle_classes(self, trace_bounds: Sequence[int] | None, budget: Budget) -> Iterator[tuple[int, ...]]:
+        """The choices of a cocycle for each orbit of rows that leave every orbit a representation of its size."""
+        options, sizes = [], self.sizes
         for index, (_, count) in enumerate(self.ranks):
             kinds = (self._kind(index, k * self._row_cocycle(index)[..., self.first_rows[index]]) for k in range(count))
-            options.append([k for k, kind in enumerate(kinds) if any(kind.sums(sizes[index], bounds[index]))])
+            bound = trace_bounds[self.first_rows[index]] if trace_bounds else sizes[index]
+            options.append([k for k, kind in enumerate(kinds) if any(kind.sums(sizes[index], bound))])
         for classes in itertools.product(*options):
             budget.check()
-            if all(size % kind.dimension == 0 for size, kind in zip(sizes, self._kinds(classes))):
-                yield from extend(classes, (), self.twists, None)
+            if all(size % kind.dimension == 0 for size, kind in zip(sizes, self.kinds(classes))):
+                yield classes
 
     def lift(self, label: Label) -> Lift:
         """Monomial matrices for a class."""
         images, phases = np.zeros((2, self.group.order, self.weights.shape[1]), np.int64)
-        for index, (kind, counts) in enumerate(zip(self._kinds(label[0]), label[1])):
+        for index, (kind, counts) in enumerate(zip(self.kinds(label[0]), label[1])):
             if (kind, index, counts) not in self._matrices:
                 self._matrices[kind, index, counts] = self._direct_sum(kind, self.orbits[index], counts)
             symbols, images[:, symbols], phases[:, symbols] = self._matrices[kind, index, counts]
@@ -113,7 +120,7 @@ class Lifts:
             rescaling[:, members] = cosets.induced(difference, cosets.character(difference, self.modulus)).T
         phases = (phases + rescaling @ self.weights) % self.modulus
         contents, twists, twist = [], self.twists, np.zeros((len(self.orbits), self.group.order), np.int64)
-        for index, (kind, orbit) in enumerate(zip(self._kinds(tuple(classes)), self.orbits)):
+        for index, (kind, orbit) in enumerate(zip(self.kinds(tuple(classes)), self.orbits)):
             symbols = orbit.symbols[0]
             counts = kind.twisted(kind.decompose(images[:, symbols] == symbols, phases[:, symbols]), twist[index])
             reached, twists = self._twist_orbit(kind, index, counts, twists)
@@ -142,7 +149,7 @@ class Lifts:
 
     def _polynomials(self, rows_only: Label) -> dict[int, Counts] | None:
         """For each orbit of equations, the contents of all polynomials of its degree. None if it is not faithful."""
-        count, kinds = len(self.row_of), self._kinds(rows_only[0])
+        count, kinds = len(self.row_of), self.kinds(rows_only[0])
         images, phases = (part[:, :count] for part in self.lift(rows_only))
         scalar = (images == np.arange(count)) & (phases == phases[:, np.searchsorted(self.row_of, self.row_of)])
         if scalar[1:].all(1).any():
@@ -176,7 +183,8 @@ class Lifts:
             self.group, self.orbits[index].stabiliser, (cocycle % self.modulus).tobytes(), self.modulus
         )
 
-    def _kinds(self, classes: tuple[int, ...]) -> list[Representations]:
+    def kinds(self, classes: tuple[int, ...]) -> list[Representations]:
+        """The irreducible representations that each orbit can hold, given the row orbits' cocycles."""
         if classes not in self._representations:
             cocycles = np.zeros((self.group.order, self.group.order, len(self.orbits)), np.int64)
             for index in np.flatnonzero(classes).tolist():

@@ -13,7 +13,7 @@ from cyscan.quotients.budget import UNLIMITED, Budget, Undecided
 from cyscan.quotients.enumeration import enumerate_actions
 from cyscan.quotients.freeness import Verdict, freeness
 from cyscan.quotients.groebner import Ideal
-from cyscan.quotients.groups import MAX_ORDER, abelian_group, groups_of_order
+from cyscan.quotients.groups import MAX_ORDER, AbelianGroup, abelian_group, groups_of_order
 from cyscan.quotients.hodge import quotient_hodge_numbers
 from cyscan.quotients.indices import allowed_orders
 from cyscan.quotients.smoothness import Smoothness, smoothness
@@ -98,13 +98,9 @@ def search_free_actions(
     budget = Budget(seconds)
     quotients: list[Quotient] = []
     gaps: dict[str, list[str]] = {}
-    for name in groups:
-        found: list[tuple[GroupAction, Verdict]] = []
-        try:
-            for pair in _free(configuration, name, budget):
-                found.append(pair)  # one by one, so that a search cut short keeps what it has
-        except Undecided as error:
-            gaps.setdefault(str(error), []).append(name)
+    for name, found, gap in free_by_group(configuration, groups, budget):
+        if gap:
+            gaps.setdefault(gap, []).append(name)
         quotients += [_completed(action, verdict, budget) for action, verdict in found]
     notes = [f"the search for {', '.join(names)} is incomplete: {cause}" for cause, names in gaps.items()]
     if unsure := [quotient.smoothness.rests_on for quotient in quotients if quotient.smooth is None]:
@@ -126,13 +122,28 @@ def free_actions(geometry: Any, group: str | None = None, seconds: float | None 
     return list(search.quotients)
 
 
-def _free(configuration: Any, group: str, budget: Budget) -> Iterator[tuple[GroupAction, Verdict]]:
-    for action in enumerate_actions(configuration, group, screened=True, budget=budget):
-        verdict = freeness(action, budget)
-        if verdict.free is None:
-            raise Undecided(verdict.rests_on)
-        if verdict.free:
-            yield action, verdict
+def free_by_group(
+    configuration: Any, groups: Sequence[str], budget: Budget
+) -> Iterator[tuple[str, list[tuple[GroupAction, Verdict]], str | None]]:
+    """Each group with its free actions, smooth or not, and what cut its search short, if anything did.
+
+    A group is passed over if an earlier one is a subgroup of it and has no free action.
+    """
+    barren: list[AbelianGroup] = []
+    for group in map(abelian_group, groups):
+        if any(group.m % subgroup.m == group.n % subgroup.n == 0 for subgroup in barren):
+            continue
+        found, gap = [], None
+        try:
+            for action in enumerate_actions(configuration, group.name, screened=True, budget=budget):
+                if (verdict := freeness(action, budget)).free:
+                    found.append((action, verdict))
+                gap = verdict.rests_on if verdict.free is None else gap
+        except Undecided as error:
+            gap = str(error)
+        if not found and not gap:
+            barren.append(group)
+        yield group.name, found, gap
 
 
 def _completed(action: GroupAction, verdict: Verdict, budget: Budget) -> Quotient:
