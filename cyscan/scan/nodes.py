@@ -1,0 +1,133 @@
+"""Ray nodes that outlive a scan: one in the foreground, for any cluster, and this machine's own in the background."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from unittest import mock
+
+import psutil
+from filelock import FileLock
+
+from cyscan.catalogs.public import cache_folder
+from cyscan.errors import CyscanError, InputError
+from cyscan.scan.cluster import LOCAL, ONE_THREAD, QUIET, decoy_home
+
+PATIENT = {  # imports are slow on a shared file system
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
+    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "300",
+    "RAY_raylet_start_wait_time_s": "300",
+    "RAY_agent_register_timeout_ms": "300000",
+    "RAY_worker_register_timeout_seconds": "300",
+}
+ANY_PORTS = ["--dashboard-agent-listen-port=0", "--min-worker-port=0", "--max-worker-port=0"]  # a host may be shared
+END_SECONDS = 20
+
+
+def run_node(options: Sequence[str]) -> None:
+    """`ray start --block`, with a token, no reports or cloud look-ups, and no Ray Client port. A head makes a token."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])  # for jobs
+    os.environ.update(PATIENT | ONE_THREAD | dict(os.environ) | QUIET | {"RAY_AUTH_MODE": "token", "PATH": path})
+    from ray._private import services
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+    from ray.exceptions import AuthenticationError
+    from ray.scripts import scripts
+
+    try:
+        ensure_token_if_auth_enabled(create_token_if_missing="--head" in options)
+    except AuthenticationError:
+        raise InputError("there is no token; set RAY_AUTH_TOKEN to the head's, or copy its ~/.ray/auth_token") from None
+    if not os.environ.get("RAY_AUTH_TOKEN"):  # the API server has another home
+        os.environ.setdefault("RAY_AUTH_TOKEN_PATH", str(Path.home() / ".ray" / "auth_token"))
+    with (
+        tempfile.TemporaryDirectory(prefix="cyscan-") as home,
+        mock.patch.object(services, "start_api_server", decoy_home(Path(home))(services.start_api_server)),
+        mock.patch.object(scripts, "get_ray_client_dependency_error", return_value="not wanted"),
+    ):
+        scripts.start.main(["--block", *ANY_PORTS, *options], "cyscan cluster node")
+
+
+@dataclass(frozen=True)
+class LocalCluster:
+    """A head that listens on loopback. A file in the user's cache remembers it."""
+
+    address: str
+    folder: str
+    pid: int
+    born: float  # seconds after the machine started, since a process's number is used again
+
+    @classmethod
+    def find(cls) -> "LocalCluster | None":
+        with suppress(FileNotFoundError, psutil.NoSuchProcess):
+            found = cls(**json.loads(_record().read_bytes()))
+            head = psutil.Process(found.pid)
+            if abs(_born(head) - found.born) < 2 and head.status() != psutil.STATUS_ZOMBIE:
+                return found
+        return None
+
+    @classmethod
+    def start(cls, port: int, cores: int) -> "LocalCluster":
+        _record().parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(_record().with_suffix(".lock")):
+            if running := cls.find():
+                raise InputError(f"a cluster is already up at {running.address}; `cyscan cluster down` ends it")
+            try:
+                socket.create_server(("127.0.0.1", port)).close()
+            except OSError as error:
+                raise InputError(
+                    f"cannot listen on port {port}: {os.strerror(error.errno or 0)}; give another --port"
+                ) from None
+            folder = Path(tempfile.mkdtemp(prefix="cyscan-", dir="/tmp"))  # the paths of Ray's sockets must stay short
+            command = [sys.executable, "-P", "-m", "cyscan", "cluster", "node", "--head", "--no-monitor", "--port=0"]
+            command += [f"--dashboard-port={port}", "--include-dashboard=true", f"--num-cpus={cores}"]
+            with (folder / "head.log").open("wb") as log:
+                head = psutil.Popen(
+                    [*command, f"--temp-dir={folder}"],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    env=os.environ | LOCAL,
+                    start_new_session=True,
+                )
+            cluster = cls(f"http://127.0.0.1:{port}", str(folder), head.pid, _born(head))
+            try:
+                _record().write_text(json.dumps(asdict(cluster)))
+                while not (folder / "ray_current_cluster").exists():  # the last thing that Ray's start writes
+                    if head.poll() is not None:
+                        raise CyscanError(f"Ray did not start: {(folder / 'head.log').read_text()[-500:]}")
+                    time.sleep(0.1)
+            except BaseException:
+                cluster.end()
+                raise
+            return cluster
+
+    def end(self) -> None:
+        """Its own processes only: the user may have other Rays on this machine."""
+        with suppress(psutil.NoSuchProcess):
+            head = psutil.Process(self.pid)
+            family = [head, *head.children(recursive=True)]
+            head.terminate()
+            deadline = time.monotonic() + END_SECONDS
+            while self.find() and time.monotonic() < deadline:
+                time.sleep(0.1)
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        shutil.rmtree(self.folder, ignore_errors=True)
+        _record().unlink(missing_ok=True)
+
+
+def _record() -> Path:
+    return cache_folder() / f"cluster-{socket.gethostname()}.json"
+
+
+def _born(process: psutil.Process) -> float:
+    return process.create_time() - psutil.boot_time()
