@@ -36,7 +36,9 @@ def job_file(folder, keys=JOB):
 def command(*arguments, status=0, prefix=(), **variables):
     """`cyscan ARGUMENTS`, as the user runs it."""
     line = [*map(str, prefix), "cyscan", *map(str, arguments)]
-    done = subprocess.run(line, cwd=LAPTOP, env=os.environ | variables, capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(
+        line, cwd=LAPTOP, env=os.environ | variables, capture_output=True, text=True, timeout=PATIENCE
+    )
     assert done.returncode == status, done.stdout + done.stderr
     return done
 
@@ -91,7 +93,11 @@ class Cluster:
         options = ["--node-ip-address", address(name), "--object-store-memory=100000000", "--num-cpus=1", *options]
         variables = {"RAY_TMPDIR": str(SCRATCH), "TMPDIR": str(SCRATCH)}
         node = self.nodes[name] = Daemon(name, "cyscan", "cluster", "node", *role, *options, host=name, **variables)
-        node.wait_until(lambda: any(Path(f"/proc/{p.pid}/root{SCRATCH}/ray/ray_current_cluster").exists() for p in node.processes("raylet")))
+        node.wait_until(
+            lambda: any(
+                Path(f"/proc/{p.pid}/root{SCRATCH}/ray/ray_current_cluster").exists() for p in node.processes("raylet")
+            )
+        )
 
     def remove(self, *names):
         for name in names:

@@ -15,7 +15,18 @@ CALLS = "connect,listen,sendto,sendmsg,sendmmsg"
 
 
 def strace(trace):
-    return ["strace", "--follow-forks", "--seccomp-bpf", "-qq", "-yy", "-s0", f"--trace={CALLS}", "--signal=none", "-o", trace]
+    return [
+        "strace",
+        "--follow-forks",
+        "--seccomp-bpf",
+        "-qq",
+        "-yy",
+        "-s0",
+        f"--trace={CALLS}",
+        "--signal=none",
+        "-o",
+        trace,
+    ]
 
 
 def assert_only_loopback(trace):
@@ -84,7 +95,8 @@ def test_a_hang_a_segfault_and_a_huge_array_cost_a_row_each():
 
 def test_a_row_that_fills_the_memory_fails_and_its_neighbour_does_not():
     """Ray takes the machine to be full at 3 GB above what is in use now."""
-    from ray._private.utils import get_system_memory, get_used_memory
+    from ray._common.utils import get_system_memory
+    from ray._private.utils import get_used_memory
 
     limit = (get_used_memory() + 3e9) / get_system_memory()
     keys = {"geometries": {"list": "bicubic"}, "kahler": {"grid": 2}, "stages": ["stages:greedy"]}
