@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
+SERVERS := build/servers
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test test-cluster lint bench
 
 install: $(READY)
 
@@ -18,7 +19,11 @@ demo: $(READY)
 	@echo "MLflow has the run: $(BIN)/cyscan runs out/demo, or $(BIN)/cyscan ui out/demo"
 
 test: $(READY)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/cluster
+
+# As root, with the programs that .ci/run installs.
+test-cluster: $(READY)
+	PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(SERVERS)/bin:$$PATH:/usr/sbin:/sbin" tests/cluster/run tests/cluster --durations 0
 
 lint: $(READY)
 	$(BIN)/ruff check .

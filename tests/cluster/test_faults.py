@@ -1,4 +1,4 @@
-"""Submitted scans on three nodes, with MLflow on PostgreSQL and S3. After each fault the table is the undisturbed one."""
+"""Submitted scans on three nodes, with real MLflow and S3. After each fault the table is the undisturbed one."""
 
 import time
 
