@@ -18,6 +18,7 @@ from cyscan.geometry.polytopes import ReflexivePolytope, Triangulations
 from cyscan.geometry.toric import ToricVariety
 
 SHIPPED_H11 = range(1, 6)
+SHIPPED_FOLDER = files("cyscan.catalogs") / "data"
 HEAD_LINES = 1000
 
 Wanted = Collection[int] | None
@@ -42,10 +43,13 @@ class PolytopeRecord:
             return ReflexivePolytope(_matrix(self.content, "vertices"), "M")
         return ReflexivePolytope(_matrix(self.content.get("vertices"), "vertices"), "N")
 
-    def manifolds(self, triangulations: Triangulations = "first") -> list[CalabiYau]:
+    def has_own_fan(self, triangulations: Triangulations) -> bool:
         """The first triangulation of an entry that has its own is that one."""
+        return self.kind == "cytools" and "simplices" in self.content and triangulations in ("first", 1)
+
+    def manifolds(self, triangulations: Triangulations = "first") -> list[CalabiYau]:
         polytope = self.polytope()
-        if self.kind == "cytools" and "simplices" in self.content and triangulations in ("first", 1):
+        if self.has_own_fan(triangulations):
             found = [CalabiYau.in_polytope(polytope, _own_fan(polytope, self.content))]
         else:
             found = CalabiYau.from_polytope(polytope, triangulations)
@@ -84,7 +88,7 @@ def _matrix(value: Any, what: str) -> list[list[int]]:
 
 
 def shipped_polytopes(h11: int) -> Iterator[PolytopeRecord]:
-    return read_polytopes(str(files("cyscan.catalogs") / "data" / f"h11_{h11}.txt.gz"))
+    return read_polytopes(str(SHIPPED_FOLDER / f"h11_{h11}.txt.gz"))
 
 
 def read_polytopes(location: str, h11: Wanted = None, h21: Wanted = None) -> Iterator[PolytopeRecord]:

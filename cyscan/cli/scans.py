@@ -10,7 +10,7 @@ import typer
 from cyscan.cli.options import Json, counted
 from cyscan.cli.output import show
 from cyscan.cli.studies import headline, print_rows
-from cyscan.errors import InputError
+from cyscan.errors import CyscanError, InputError
 from cyscan.plain import json_text
 
 PREVIEW_ROWS = 40
@@ -21,18 +21,22 @@ app = typer.Typer()
 @app.command()
 def run(
     job: Annotated[Path, typer.Argument(help="A job file.")],
-    out: Annotated[Path | None, typer.Option(help="The folder of the study. The same command resumes it.")] = None,
+    out: Annotated[
+        str | None, typer.Option(help="The study: a folder or s3://BUCKET/PREFIX. The job resumes or extends it.")
+    ] = None,
     workers: Annotated[int | None, counted("How many actors; one per core by default.")] = None,
     address: Annotated[str | None, typer.Option(help="A running Ray cluster, such as auto or host:6379.")] = None,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Try the failed rows again.")] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Drop what the study holds against the job.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the job and count its rows.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Run or resume a job."""
+    """Run a job, resume it, or add it to a study of a smaller one."""
     from cyscan.analysis.query import Query
     from cyscan.scan.driver import run_plan
     from cyscan.scan.plan import Plan
 
-    if out is None and not dry_run:
+    if not out and not dry_run:
         raise InputError("give --out, the folder for the study")
     with redirect_stdout(sys.stderr):  # a custom stage's module may print
         plan = Plan.of(job)
@@ -42,7 +46,7 @@ def run(
         return
     try:
         with redirect_stdout(sys.stderr):
-            store = run_plan(plan, out, workers, address)
+            store = run_plan(plan, out, workers, address, retry_failed, replace)
     except KeyboardInterrupt:
         print("stopped; the same command resumes the scan", file=sys.stderr)
         raise typer.Exit(1) from None
@@ -53,3 +57,23 @@ def run(
     print_rows(Query(store, columns=headline(store, "main"), limit=PREVIEW_ROWS))
     more = f"; the first {PREVIEW_ROWS} are above, and `cyscan query` has the rest" * (counts["rows"] > PREVIEW_ROWS)
     print("{rows} rows: {ok} ok, {skipped} skipped, {failed} failed".format(**counts) + f", in {out}{more}")
+
+
+@app.command()
+def verify(
+    study: Annotated[str, typer.Argument(help="A folder or s3://BUCKET/PREFIX.")], as_json: Json = False
+) -> None:
+    """Check every checksum of a study. The status is 1 if something is damaged; running the job again redoes that."""
+    from cyscan.store import health
+    from cyscan.store.study import StudyStore
+
+    found = health.verify(store := StudyStore(study))
+    if as_json:
+        print(json_text(found))
+    else:
+        print(*found["damaged"], sep="\n", end="\n" * bool(found["damaged"]))
+        print("whole: {shards} shard(s) with {rows} rows, and {parts} stored array group(s)".format(**found))
+    if found["damaged"]:
+        raise CyscanError(f"{len(found['damaged'])} damaged in {study}; running the job again redoes them")
+    if warning := store.unfinished():
+        print(f"warning: {warning}", file=sys.stderr)

@@ -39,12 +39,12 @@ def mesh(axes: Sequence[tuple[float, float, int]], indices: range) -> list[Float
     """A Cartesian grid of (from, to, count) per modulus; the last varies fastest."""
     start, stop, counts = map(np.array, zip(*axes))
     places = np.stack(np.unravel_index(np.array(indices, dtype=int), counts), axis=1)
-    return list(map(tidied, start + (stop - start) * places / np.maximum(counts - 1, 1)))
+    return list(map(tidied, start + (stop - start) * (places / np.maximum(counts - 1, 1))))
 
 
 def line(start: Sequence[float], stop: Sequence[float], count: int, indices: range) -> list[Floats]:
     """Evenly spaced points, with both ends."""
-    return [tidied(start + np.subtract(stop, start) * index / max(count - 1, 1)) for index in indices]
+    return [tidied(start + np.subtract(stop, start) * (index / max(count - 1, 1))) for index in indices]
 
 
 def _lay_out(manifold: CalabiYau, cube: Floats, margin: float) -> list[Floats]:

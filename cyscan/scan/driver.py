@@ -1,41 +1,46 @@
-"""Run a plan into a study, or finish what an earlier run began."""
+"""Run a plan into a study: a new one, one that an earlier run began, or one that the plan adds to."""
 
-import json
-import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from importlib.metadata import version
-from typing import Any
 
-from cyscan.catalogs.documents import flattened
-from cyscan.errors import InputError
+from cyscan.errors import CyscanError, InputError
 from cyscan.progress import progress_bar
 from cyscan.scan.cluster import local_cores, ray_session
 from cyscan.scan.plan import Plan, Shard
+from cyscan.scan.reach import check_nodes
+from cyscan.scan.revision import Earlier, clear_earlier, revise
 from cyscan.scan.tracking import Tracker
+from cyscan.store.faults import patiently
+from cyscan.store.places import Location
 from cyscan.store.study import StudyStore
 
 MAX_WORKERS = 100_000
+ROUNDS = 3  # of computing, while the check at the end finds files lost
 
 
 def run_plan(
-    plan: Plan, out: str | os.PathLike[str], workers: int | None = None, address: str | None = None
+    plan: Plan,
+    out: Location,
+    workers: int | None = None,
+    address: str | None = None,
+    retry_failed: bool = False,
+    replace: bool = False,
 ) -> StudyStore:
+    """With `replace`, what the study holds against the plan is dropped, and not refused."""
     if workers is not None and not 1 <= workers <= MAX_WORKERS:
         raise InputError(f"the number of workers must be from 1 to {MAX_WORKERS:,}, not {workers}")
-    store, header = StudyStore(out), json.loads(json.dumps(plan.header()))
-    with store.driven(header):
-        _check_same_job(store, header)
+    store = StudyStore(out)
+    with store.driven({} if store.exists else plan.header()):
+        finished = revise(plan, store, "changed", retry_failed, replace)
         if (began := store.header["cyscan"]) != version("cyscan"):
             print(f"warning: cyscan {began} began this study, and new rows come from another version", file=sys.stderr)
-        if damaged := store.discard_damaged():
-            print(f"warning: {len(damaged)} damaged shard(s) will be recomputed", file=sys.stderr)
-        finished, tracker = set(store.finished_shards()), Tracker(store)
+        tracker = Tracker(store)
         try:
-            if len(finished) < plan.extent.shards:
-                _run_missing(plan, store, finished, tracker, workers, address)
-            counts = store.counts()
+            complete(plan, store, finished, partial(_on_ray, plan, store, tracker, workers, address))
+            counts = patiently(lambda: (store.counts(), store.check())[0], plan.job.patience)  # type: ignore[func-returns-value]
         except BaseException as error:
             tracker.close("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED", {}, patience=2)
             raise
@@ -44,44 +49,46 @@ def run_plan(
     return store
 
 
-def _check_same_job(store: StudyStore, header: dict[str, Any]) -> None:
-    old, new = (
-        flattened({**h["settings"], "columns": h["tables"], "shard_rows": h["shard_rows"]})
-        for h in (store.header, header)
-    )
-    for key in {**old, **new}:
-        if old.get(key) != new.get(key):
-            before, now = (f"{values[key]!s:.80}" if key in values else "not given" for values in (old, new))
-            raise InputError(
-                f"{store.folder} holds another job: {key} was {before} and is now {now}; name another --out"
-            )
-    if store.header["inputs"] != header["inputs"]:
-        counts = f"{store.header['geometries']} then, {header['geometries']} now"
-        raise InputError(f"{store.folder} holds another job: the geometries differ ({counts}); name another --out")
-
-
-def _run_missing(
-    plan: Plan, store: StudyStore, finished: set[int], tracker: Tracker, workers: int | None, address: str | None
+def complete(
+    plan: Plan, store: StudyStore, finished: set[int], compute: Callable[[Iterable[Shard], set[int]], None]
 ) -> None:
-    missing = plan.extent.shards - len(finished)
-    with (
-        progress_bar(plan.name, plan.extent.rows) as bar,
-        ray_session(address, min(workers or local_cores(), missing)) as environment,
-    ):
+    """Have `compute` store the shards that are not finished, and make sure that they have all arrived."""
+    rounds, patience = 0, plan.job.patience
+    while len(finished) < store.header["shards"]:
+        if (rounds := rounds + 1) > ROUNDS:
+            raise CyscanError(f"{store.folder} keeps losing files, or a catalogue changes while it is read")
+        earlier = patiently(partial(Earlier, store), patience)
+        compute((shard if shard.index in finished else earlier.attached(shard) for shard in plan.shards()), finished)
+        finished = patiently(partial(revise, plan, store, "written"), patience)
+    patiently(partial(clear_earlier, store), patience)
+
+
+def _on_ray(
+    plan: Plan,
+    store: StudyStore,
+    tracker: Tracker,
+    workers: int | None,
+    address: str | None,
+    shards: Iterable[Shard],
+    finished: set[int],
+) -> None:
+    cores = min(workers or local_cores(), store.header["shards"] - len(finished))
+    with progress_bar(plan.name, store.header["rows"]) as bar, ray_session(address, cores) as environment:
         import ray
 
         from cyscan.scan.pool import Pool
 
-        def shards() -> Iterator[Shard]:
-            for shard in plan.shards():
+        def missing() -> Iterator[Shard]:
+            for shard in shards:
                 if shard.index in finished:
                     bar.advance(shard.size)
                 else:
                     yield shard
 
-        workers = min(missing, workers or max(1, int(ray.cluster_resources().get("CPU", 0))))
+        if address or len(ray.nodes()) > 1:
+            check_nodes(store)
         failed = 0
-        with closing(Pool(plan, store, workers, environment).run(shards())) as results:
+        with closing(Pool(plan, store, workers, environment).run(missing())) as results:
             for shard, counts in results:
                 tracker.finished(shard.index)
                 failed += counts["failed"]

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -9,28 +10,69 @@ from pathlib import Path
 from typing import Any
 
 from cyscan.catalogs.cicy_lists import CicyRecord, read_cicy_list
-from cyscan.catalogs.kreuzer_skarke import PolytopeRecord, read_polytopes, shipped_polytopes
+from cyscan.catalogs.kreuzer_skarke import SHIPPED_FOLDER, PolytopeRecord, read_polytopes, shipped_polytopes
 from cyscan.catalogs.load import load_geometry
 from cyscan.catalogs.public import find_list, find_polytope_file
 from cyscan.catalogs.sources import resolved, without_query
 from cyscan.errors import InputError, OutOfScope, located
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.geometry.splitting import representations
+from cyscan.identity import digest
 from cyscan.scan.job import Cicys, Job, KreuzerSkarke
+
+FORMS_PER_MOVE = 8  # roughly, so that a shard of CICYs with their representations is not too long
+
+Member = tuple[Callable[[], CalabiYau], dict[str, Any]]  # how to get a manifold of an entry, and its own columns
 
 
 @dataclass(frozen=True)
 class Entry:
-    source: str
-    content: Any  # all that decides its manifolds, as JSON values
-    build: Callable[[], list[CalabiYau]]
-    columns: dict[str, Any] = field(default_factory=dict)
+    """A polytope with its triangulations, a CICY with its representations, or a listed geometry."""
 
-    def manifolds(self) -> Iterator[tuple[CalabiYau, dict[str, Any]]]:
-        for index, manifold in enumerate(self.build()):
-            numbered = {"triangulation": index} if "triangulation" in self.columns else {}
-            seed = self.columns["seed"]  # a copy would compute its cached numbers again
-            yield manifold if manifold.seed == seed else replace(manifold, seed=seed), {**self.columns, **numbered}
+    source: str
+    content: Any  # as JSON values; with the job's `selection`, all that decides its manifolds
+    members: Callable[[], list[Member]]
+    columns: dict[str, Any] = field(default_factory=dict)
+    own_class: bool = False
+
+    @property
+    def family(self) -> int:
+        """Names it in every job, whichever of its manifolds that selects."""
+        return int(digest(self.content, self.columns["seed"])[:15], 16)
+
+
+def selection(job: Job) -> dict[str, Any]:
+    """The keys by which workers choose among an entry's manifolds. None stands for no restriction."""
+    if polytopes := job.geometries.kreuzer_skarke:
+        count = {"first": 1, "all": None}.get(str(polytopes.triangulations), polytopes.triangulations)
+        return {"triangulations": count, "h11": polytopes.h11, "h21": polytopes.h21}
+    if cicys := job.geometries.cicy:
+        forms = cicys.representations
+        depth, limit = (forms.depth, forms.limit) if forms else (0, 1)
+        return {"representations.depth": depth, "representations.limit": limit, "allowing": cicys.allowing}
+    return {}
+
+
+def expected_members(job: Job) -> int:
+    forms = job.geometries.cicy and job.geometries.cicy.representations
+    return min(FORMS_PER_MOVE**forms.depth, forms.limit or sys.maxsize) if forms else 1
+
+
+def catalogue_stamps(job: Job, folder: Path) -> list[tuple[int, int]] | None:
+    """The sizes and times of the files that the entries are read from; None if they come from anything else."""
+    if polytopes := job.geometries.kreuzer_skarke:
+        location = find_polytope_file(polytopes.file, folder) if polytopes.file else str(SHIPPED_FOLDER)
+    elif job.geometries.cicy:
+        location = _cicy_list(job.geometries.cicy, folder)[1]
+    else:
+        return None
+    if "://" in location:
+        return None
+    files = sorted(Path(location).iterdir()) if os.path.isdir(location) else [Path(location)]
+    try:
+        return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)]
+    except OSError:  # a pattern, or an error that reading will explain
+        return None
 
 
 def entry_columns(job: Job) -> dict[str, Any]:
@@ -68,17 +110,16 @@ def _polytopes(options: KreuzerSkarke, folder: Path) -> Iterator[Entry]:
         records = read_polytopes(find_polytope_file(options.file, folder), options.h11, options.h21)
         named = ((f"{_short(options.file)} {record.place}", record) for record in records)
     for source, record in itertools.islice(named, options.limit):
-        unchecked = [options.h11, options.h21] if None in (record.h11, record.h21) else None  # the worker filters these
-        content = [record.content, record.h11, record.h21, options.triangulations, unchecked]
-        yield Entry(source, content, partial(_hypersurfaces, record, options), {"triangulation": None})
+        content = [record.content, record.h11, record.h21, record.has_own_fan(options.triangulations)]
+        yield Entry(source, content, partial(_hypersurfaces, record, options))
 
 
-def _hypersurfaces(record: PolytopeRecord, options: KreuzerSkarke) -> list[CalabiYau]:
+def _hypersurfaces(record: PolytopeRecord, options: KreuzerSkarke) -> list[Member]:
     found = record.manifolds(options.triangulations)
     for name, wanted in (("h11", options.h11), ("h21", options.h21)):
         if wanted and getattr(found[0], name) not in wanted:  # the list did not say
             raise OutOfScope(f"{name} is {getattr(found[0], name)}, which was not asked for")
-    return found
+    return [(partial(found.__getitem__, index), {"triangulation": index}) for index in range(len(found))]
 
 
 def _short(location: str) -> str:
@@ -86,47 +127,53 @@ def _short(location: str) -> str:
     return os.path.basename(without_query(location).rstrip("/"))
 
 
-def _cicys(options: Cicys, folder: Path) -> Iterator[Entry]:
+def _cicy_list(options: Cicys, folder: Path) -> tuple[str, str]:
     name = "cicy" if options.which in (None, "original") else "favourable-cicy"
-    location = resolved(options.file, folder) if options.file else str(find_list(name))
+    return name, resolved(options.file, folder) if options.file else str(find_list(name))
+
+
+def _cicys(options: Cicys, folder: Path) -> Iterator[Entry]:
+    name, location = _cicy_list(options, folder)
     wanted = set(options.numbers or ())
     if wanted and (missing := wanted - {record.number for record in read_cicy_list(location)}):
         raise InputError(f"{location} has no CICY numbered {min(missing)}")
     records = (record for record in read_cicy_list(location) if not wanted or record.number in wanted)
     for record in itertools.islice(records, options.limit):
         source = f"{_short(options.file)} {record.place}" if options.file else f"{name}:{record.number}"
-        for depth, form in _forms(replace(record, symmetries=None), options):
-            columns = {"cicy": record.number} | ({"depth": depth} if options.representations else {})
-            yield Entry(
-                source,
-                [form.configuration, form.problem, form.h11, form.h21, form.euler],
-                partial(_cicy, form),
-                columns,
-            )
+        content = [record.configuration, record.problem, record.h11, record.h21, record.euler]
+        columns = {"cicy": record.number} | ({"depth": 0} if options.representations else {})
+        yield Entry(source, content, partial(_matrices, replace(record, symmetries=None), options), columns)
 
 
-def _forms(record: CicyRecord, options: Cicys) -> Iterator[tuple[int, CicyRecord]]:
-    yield 0, record
-    if options.representations and not record.problem:
+def _matrices(record: CicyRecord, options: Cicys) -> list[Member]:
+    """The indices depend on the representation; only the Euler number rules a group out for all of them."""
+    manifold = _cicy(record)
+    forms: list[tuple[Any, Member]] = [(manifold, (lambda: manifold, {}))]
+    groups = options.allowing if isinstance(options.allowing, list) else None
+    if options.allowing:
+        from cyscan.quotients.indices import allows, euler_allows
+
+        if not euler_allows(manifold.euler, groups):
+            return []
+    if options.representations:
         try:
-            record.manifold()
-        except InputError:
-            return  # its own row says why
-        try:
-            forms = representations(record.configuration, options.representations.depth)
-            for form in itertools.islice(forms, 1, options.representations.limit):
-                yield form.depth, replace(record, configuration=form.configuration, c2=None)
+            found = representations(record.configuration, options.representations.depth)
+            for form in itertools.islice(found, 1, options.representations.limit):
+                build = partial(_cicy, replace(record, configuration=form.configuration, c2=None))
+                forms.append((form.configuration, (build, {"depth": form.depth})))
         except InputError as error:
-            yield 1, replace(record, problem=f"it has no representations: {error}")
+            build = partial(_cicy, replace(record, problem=f"it has no representations: {error}"))
+            forms.append((manifold, (build, {"depth": 1})))
+    return [member for matrix, member in forms if not options.allowing or allows(matrix, groups)]
 
 
-def _cicy(record: CicyRecord) -> list[CalabiYau]:
+def _cicy(record: CicyRecord) -> CalabiYau:
     manifold = record.manifold()
     for name in ("euler", "h11", "h21"):
         listed, computed = getattr(record, name), getattr(manifold, name)
         if None not in (listed, computed) and listed != computed:
             raise InputError(f"the list has {name} = {listed}, but the matrix gives {computed}")
-    return [manifold]
+    return manifold
 
 
 def _listed(job: Job, folder: Path) -> Iterator[Entry]:
@@ -150,4 +197,9 @@ def _listed(job: Job, folder: Path) -> Iterator[Entry]:
             }
             if value is not None:
                 columns |= {"parameter_re": value.real, "parameter_im": value.imag}
-            yield Entry(source, [manifold.key, manifold.given_moduli], partial(list, (manifold,)), columns)
+            content, own_class = [manifold.key, manifold.given_moduli], manifold.given_moduli is not None
+            yield Entry(source, content, partial(_alone, manifold), columns, own_class)
+
+
+def _alone(manifold: CalabiYau) -> list[Member]:
+    return [(lambda: manifold, {})]

@@ -1,9 +1,10 @@
 """The keys of a job file."""
 
 import math
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from cyscan.arrays import Floats
@@ -15,6 +16,7 @@ from cyscan.geometry import grids
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.geometry.line_bundles import slope_zero_class
 from cyscan.geometry.polytopes import MAX_TRIANGULATIONS
+from cyscan.identity import digest
 from cyscan.observables.options import Bundles
 
 MAX_KAHLER_POINTS = 100_000_000
@@ -53,12 +55,22 @@ class Representations(Model):
     limit: Count | None = None  # per CICY
 
 
+def _groups(value: Any) -> Any:
+    from cyscan.quotients.groups import named_group
+
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(names, list) or not names or not all(isinstance(name, str) for name in names):
+        raise InputError(f"expected any, or groups such as [Z2, Z3], not {value!r:.80}")
+    return "any" if [name.lower() for name in names] == ["any"] else sorted({named_group(name).name for name in names})
+
+
 class Cicys(Model):
     numbers: Numbers | None = None
     limit: Count | None = None
     file: str | None = None
     which: Annotated[Literal["original", "favourable", "favorable"], Lowered] | None = Field(None, alias="list")
     representations: Representations | None = None
+    allowing: Annotated[Literal["any"] | list[str], BeforeValidator(_groups)] | None = None
 
     @model_validator(mode="after")
     def _one_list(self) -> Self:
@@ -113,16 +125,13 @@ class SlopeZero(Model):
     def _from_list(cls, value: Any) -> Any:
         return {"bundles": value} if isinstance(value, list) else value
 
-    def points(self, manifold: CalabiYau, indices: range) -> list[Floats]:
-        """An item with no such point gets t = 0, which is outside the cone. If it is the only item, it says why."""
-        found = []
+    def points(self, manifold: CalabiYau, indices: range) -> list[Floats | OutOfScope]:
+        found: list[Floats | OutOfScope] = []
         for bundles in self.bundles[indices.start : indices.stop]:
             try:
                 found.append(slope_zero_class(manifold, bundles, self.length))
-            except OutOfScope:
-                if len(self.bundles) == 1:
-                    raise
-                found.append(np.zeros(len(bundles[0])))
+            except OutOfScope as reason:
+                found.append(reason)
         return found
 
 
@@ -160,20 +169,41 @@ class Kahler(Model):
         return self.line.count if self.line else self.grid or self.random or len(self.points or [()])
 
     def classes(self, manifold: CalabiYau, indices: range, seed: int) -> list[Any]:
-        """Some of the points, not yet checked against the cone."""
+        """Some of the points, not yet checked against the cone. One that does not exist is an OutOfScope error."""
         if self.grid:
             return grids.grid(manifold, indices, self.margin)
         if self.random:
             return grids.random_points(manifold, indices, self.margin, seed)
-        if self.mesh:
-            return grids.mesh(self.mesh, indices)
-        if self.line:
-            return self.line.points(indices)
         if self.slope_zero:
             return self.slope_zero.points(manifold, indices)
-        if self.points:
-            return self.points[indices.start : indices.stop]
-        return [manifold.kahler_cone.tip if self.tip else manifold.kahler_class()]
+        return self._stated(indices) or [manifold.kahler_cone.tip if self.tip else manifold.kahler_class()]
+
+    def _stated(self, indices: range) -> list[Any]:
+        if self.mesh:
+            return grids.mesh(self.mesh, indices)
+        return self.line.points(indices) if self.line else (self.points or [])[indices.start : indices.stop]
+
+    @cached_property
+    def series(self) -> str:
+        """Two jobs that agree in this have the same point at each index."""
+        return digest(self.model_dump(mode="json") | {"grid": bool(self.grid), "random": bool(self.random)})
+
+    def labels(self, indices: range, own: bool) -> list[str]:
+        """Names that points have in every job and on every geometry. With `own`, geometries bring their own classes."""
+        if self.grid:
+            return [f"point {index} of the grid with margin {self.margin}" if index else "the tip" for index in indices]
+        if self.random:
+            return [f"random point {index} with margin {self.margin}" for index in indices]
+        if zero := self.slope_zero:
+            length = f" and length {zero.length}" * bool(zero.length)
+            return [f"the point with slope zero of {zero.bundles[index]}{length}" for index in indices]
+        stated = [f"the point {[*map(float, rounded(moduli))]}" for moduli in self._stated(indices)]
+        return stated or ["the geometry's own class" if own and not self.tip else "the tip"]
+
+
+def rounded(moduli: Iterable[float]) -> list[str]:
+    """Classes that agree in these digits are the same class."""
+    return [f"{modulus + 0.0:.9e}" for modulus in moduli]
 
 
 class ComplexStructure(Model):
@@ -217,7 +247,9 @@ class Job(Model):
     stages: Annotated[dict[str, dict[str, Any]], BeforeValidator(_stage_table), Field(min_length=1)] = Field(
         default_factory=lambda: _stage_table("topology")
     )
-    timeout: Annotated[Real, Field(gt=0)] | None = None  # seconds on the clock for one row
+    timeout: Annotated[Real, Field(gt=0)] | None = None  # seconds on the clock for one stage of one row
+    patience: Annotated[Real, Field(ge=0)] = 3600  # seconds for which a store that is full or away is waited for
+    gpus: Annotated[Real, Field(ge=0.001, le=1)] | None = None  # a worker's share of one
 
     @model_validator(mode="after")
     def _parameter_has_a_polynomial(self) -> Self:

@@ -16,12 +16,13 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from cyscan.catalogs.documents import leaves
 from cyscan.catalogs.sources import SENT
 from cyscan.errors import CyscanError, InputError
 from cyscan.scan.losses import Loss, Task
 from cyscan.scan.plan import Plan, Shard
-from cyscan.scan.worker import Position, Worker
+from cyscan.scan.reach import unreachable
+from cyscan.scan.worker import Position, Waiting, Worker
+from cyscan.store.faults import ScanStopped, Unavailable, Watch, patiently
 from cyscan.store.study import StudyStore
 
 CAREFUL_SECONDS = 0.5  # per row; watching each cheaper one would cost too much
@@ -29,6 +30,7 @@ FAILED_STARTS = 5  # per worker, in a row
 SPARE_WORKERS = 4  # at least; see Pool._wanted
 SURVEY_SECONDS = 5
 NOTICE_SECONDS = 60
+SIGHT_SECONDS = 10  # a network file system may take a while to show a new file
 
 
 class Actor(Worker):
@@ -39,11 +41,10 @@ class Actor(Worker):
         """Returns its node and its process."""
         os.environ.update(environment)
         tempfile.tempdir = None  # so that TMPDIR is read again
-        if not store.exists:
-            raise InputError(
-                f"the node {ray.util.get_node_ip_address()} cannot see {store.folder}; "
-                "on a cluster, --out must be on a shared file system or on S3"
-            )
+        try:
+            patiently(store.check, SIGHT_SECONDS)
+        except ScanStopped:
+            raise Unavailable(ray.util.get_node_ip_address()) from None
         if Path(SENT).exists():  # a submitted job, of which each node has its own copy
             plan = replace(plan, folder=Path.cwd())
         super().__init__(plan, store)
@@ -60,7 +61,8 @@ class _Member:
     node: str = ""
     pid: int = 0
     task: Task | None = None
-    deadline: float = math.inf
+    deadline: float = math.inf  # on the clock of the pool's Watch
+    faults: int = 0  # of the store, before it was hired
 
 
 class Pool:
@@ -68,6 +70,7 @@ class Pool:
 
     def __init__(self, plan: Plan, store: StudyStore, workers: int | None, environment: dict[str, str]) -> None:
         self.plan, self.workers, self._arguments = plan, workers, (ray.put(plan.for_workers()), store, environment)
+        self._store, self._watch, self._told = store, Watch(store.check), -math.inf
         node: Any = ray._private.worker._global_node
         self._can_grow = not node.is_head()  # a Ray that this process started stays as it is
         self._gpus = gpu_share(plan, workers, int(ray.cluster_resources().get("GPU", 0)), self._can_grow)
@@ -81,7 +84,10 @@ class Pool:
 
     def run(self, shards: Iterator[Shard]) -> Generator[tuple[Shard, Counter[str]], None, None]:
         """Each shard with its counts, once it is stored. No more are read than there are workers for."""
-        tasks = (Task(shard, careful=self.plan.cost >= CAREFUL_SECONDS) for shard in shards)
+        with self._watch:
+            yield from self._run(Task(shard, careful=self.plan.cost >= CAREFUL_SECONDS) for shard in shards)
+
+    def _run(self, tasks: Iterator[Task]) -> Iterator[tuple[Shard, Counter[str]]]:
         try:
             while True:
                 hired = len(self._starting) + len(self._idle)
@@ -112,7 +118,7 @@ class Pool:
         """Hire for the shards that wait, and let go of workers that have none, so that their nodes can be freed."""
         while len(self._starting) < min(len(self._queue), self._wanted() - len(self._busy)):
             actor = self._class.remote()
-            self._starting[actor.prepare.remote(*self._arguments)] = _Member(actor)
+            self._starting[actor.prepare.remote(*self._arguments)] = _Member(actor, faults=self._watch.faults)
         while len(self._starting) > len(self._queue):
             ray.kill(self._starting.popitem()[1].actor)
         while self._idle:
@@ -124,14 +130,14 @@ class Pool:
             print("waiting for a node with a free CPU" + f" and {self._gpus:g} GPU" * bool(self._gpus), file=sys.stderr)
 
     def _await(self, member: _Member, result: Any) -> None:
-        member.deadline, self._busy[result] = time.monotonic() + self.plan.timeout, member
+        member.deadline, self._busy[result] = self._watch.after(self.plan.timeout), member
 
     def _collect(self) -> Iterator[tuple[Shard, Counter[str]]]:
-        results, now = [*self._busy, *self._starting], time.monotonic()
+        results, now = [*self._busy, *self._starting], self._watch.seconds
         ray.wait(results, timeout=0.5)
         ready, waiting = ray.wait(results, num_returns=len(results), timeout=0)
         for result in waiting:
-            if result in self._busy and (member := self._busy[result]).deadline < now:
+            if result in self._busy and (member := self._busy[result]).deadline <= now:
                 reason = f"no result within the time limit of {self.plan.timeout:g} s"
                 self._lose(self._busy.pop(result), Loss(reason, 1, member.node))
         for result in ready:
@@ -140,6 +146,10 @@ class Pool:
                 answer = ray.get(result)
             except ray.exceptions.RayTaskError as error:
                 ray.kill(member.actor)
+                if isinstance(error.cause, Unavailable) and member.task is None:
+                    if member.faults < self._watch.faults:  # the driver did not see the store either
+                        continue
+                    raise unreachable(self._store, str(error.cause), "it does not see the driver's files") from None
                 if isinstance(error.cause, CyscanError | OSError):
                     raise error.cause from None
                 raise
@@ -153,6 +163,9 @@ class Pool:
                     self._idle.append(member)
                 elif isinstance(answer, tuple):
                     member.task.position = answer
+                    if isinstance(answer, Waiting) and time.monotonic() > self._told + NOTICE_SECONDS:
+                        self._told = time.monotonic()
+                        print(f"waiting for the store: {answer.cause}", file=sys.stderr)
                     self._await(member, member.actor.step.remote())
                 else:
                     self._idle.append(member)
@@ -179,9 +192,9 @@ def _answers(node: str) -> bool:
 
 
 def gpu_share(plan: Plan, workers: int | None, gpus: int, can_grow: bool) -> float:
-    """What each worker asks for: the job's `gpus`; or, for a stage on cuda, a GPU or what `workers` leaves of one."""
-    asked = getattr(plan.job, "gpus", None)
-    if not asked and not any(key == "device" and str(value).startswith("cuda") for key, value in leaves(plan.options)):
+    """What each worker asks for: the share that the job or a stage names; or a GPU, or what `workers` leaves of one."""
+    asked = plan.job.gpus or plan.gpus % 1
+    if not asked and not plan.gpus:
         return 0
     if not gpus and not (asked and can_grow):
         waiting = "; with `gpus: 1` in the job it waits for one" * can_grow

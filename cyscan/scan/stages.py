@@ -5,9 +5,9 @@ import inspect
 import json
 import pkgutil
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -15,9 +15,11 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 
 from cyscan.arrays import Floats
-from cyscan.catalogs.documents import validate
+from cyscan.catalogs.documents import leaves, validate
 from cyscan.errors import InputError, located, suggestion
 from cyscan.geometry.calabi_yau import CalabiYau
+from cyscan.scan.job import Kahler
+from cyscan.store.filters import names_in
 from cyscan.store.study import StudyStore
 
 if TYPE_CHECKING:
@@ -26,19 +28,44 @@ if TYPE_CHECKING:
 
 _job_folders: set[Path] = set()  # those that were added to sys.path
 
+Options = Mapping[str, Any]
+
 
 @dataclass
 class Row:
-    """One manifold at one Kahler class, as a stage sees it. `values` holds the columns so far."""
+    """One manifold at one Kahler class, as a stage sees it."""
 
     manifold: CalabiYau
     kahler_moduli: Floats
     seed: int
-    values: Mapping[str, Any]
+    values: Mapping[str, Any]  # the columns so far; the others are None
+    tables: Mapping[str, Sequence[Mapping[str, Any]]] = field(repr=False)  # its rows in earlier stages' tables
     store: StudyStore = field(repr=False)
-    stages: Mapping[str, Mapping[str, Any]] = field(repr=False)  # the job's, with their options
-    points: "Points" = field(init=False, repr=False)  # after the stage `sample`
-    metric: "Metric" = field(init=False, repr=False)  # after the stage `metric`
+    stages: Mapping[str, Options] = field(repr=False)  # the job's, with their options
+    kahler: Kahler = field(repr=False)  # the job's classes
+    folder: Path = field(repr=False)  # where the job's relative paths start
+
+    @cached_property
+    def points(self) -> "Points":
+        """After the stage `sample`, which may have run in an earlier job."""
+        from cyscan.scan.builtin.sample import stored_points
+
+        return stored_points(self, self._options_of("sample", "points_key"))
+
+    @cached_property
+    def metric(self) -> "Metric":
+        """After the stage `metric`, which sets it. If that ran in an earlier job, it now finds the stored one."""
+        built_in_stages()["metric"].function(self, **self._options_of("metric", "metric_key"))
+        return vars(self)["metric"]
+
+    def _options_of(self, stage: str, column: str) -> Options:
+        if not self.values.get(column):
+            raise InputError(f"the stage {stage} has not run on this row; name it in `needs`")
+        return self.stages[stage]
+
+
+def _on_cuda(options: Options) -> float:
+    return float(any(key == "device" and str(value).startswith("cuda") for key, value in leaves(options)))
 
 
 @dataclass(frozen=True)
@@ -46,16 +73,23 @@ class Stage:
     """`function(row, **options)` returns a dictionary of the `columns`, each a bool, int, float, str or list of them.
 
     Under the name of one of its `tables` it returns a list of rows for that table. `needs` names the stages that run
-    before it. `cost` is a rough number of seconds per row, or a function of the options that gives it; it sizes the
-    shards and the time limit.
+    before it. `cost` is a rough number of seconds per row, which sizes the shards and the time limit, and `gpus` is the
+    share of a GPU that it needs, at most 1; each may be a function of the options.
+
+    A study keeps a stage's results for as long as its options stay the same. `inputs(options, folder)` gives further
+    options that stand for the files that it reads, and `depends(options, kahler)` gives, as JSON values, what its
+    results take from the job's Kahler classes.
     """
 
     function: Callable[..., Mapping[str, Any]]
     columns: Mapping[str, Any]
     needs: tuple[str, ...] = ()
     options: type[BaseModel] | None = None
-    cost: float | Callable[[Mapping[str, Any]], float] = 1.0
+    cost: float | Callable[[Options], float] = 1.0
     tables: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    gpus: float | Callable[[Options], float] = _on_cuda
+    inputs: Callable[[Options, Path], Options] | None = None
+    depends: Callable[[Options, Kahler], Any] | None = None
 
 
 def floats(names: str) -> dict[str, type]:
@@ -104,19 +138,39 @@ def _imported(module: str, folder: Path) -> ModuleType:
     return importlib.import_module(module)
 
 
-def ordered_stages(asked: Mapping[str, Mapping[str, Any]], folder: Path) -> dict[str, dict[str, Any]]:
-    """The stages to run, each after those that it needs, with their options checked and completed."""
+def ordered_stages(asked: Mapping[str, Options], folder: Path) -> dict[str, dict[str, Any]]:
+    """The stages to run, with their options checked and completed.
+
+    Each comes after those that it needs, and after those whose columns its `where` reads.
+    """
+    ordered = _ordered(asked, folder, {})
+    read = {name: names_in_where(name, options) for name, options in asked.items()}
+    columns = {name: find_stage(name, folder).columns.keys() for name in ordered}
+    before = {name: [other for other in ordered if other != name and columns[other] & read[name]] for name in read}
+    return {name: ordered[name] for name in _ordered(asked, folder, before)} if any(before.values()) else ordered
+
+
+def names_in_where(stage: str, options: Options) -> set[str]:
+    with located(f"stages: {stage}: where"):
+        if not isinstance(where := options.get("where"), str | None):
+            raise InputError(f"expected a condition such as 'h11 == 2', not {where!r:.80}")
+        return set() if where is None else names_in(where)
+
+
+def _ordered(asked: Mapping[str, Options], folder: Path, before: Mapping[str, list[str]]) -> dict[str, dict[str, Any]]:
     ordered: dict[str, dict[str, Any]] = {}
 
     def add(name: str, waiting: tuple[str, ...]) -> None:
         if name in waiting:
-            raise InputError(f"the stage {name!r} needs itself")
+            through = f", through {' and '.join(waiting[waiting.index(name) + 1 :])}" * (waiting[-1] != name)
+            raise InputError(f"the stage {name!r} needs itself{through}" + " and a `where`" * bool(before))
         if name not in ordered:
-            stage, options = find_stage(name, folder), dict(asked.get(name, {}))
-            for need in stage.needs:
+            stage = find_stage(name, folder)
+            for need in (*before.get(name, ()), *stage.needs):
                 add(need, (*waiting, name))
             with located(name):
-                ordered[name] = _checked_options(stage, options)
+                options = _checked_options(stage, {k: v for k, v in asked.get(name, {}).items() if k != "where"})
+                ordered[name] = options | dict(stage.inputs(options, folder) if stage.inputs and not before else {})
 
     with located("stages"):
         for name in [*(name for name in built_in_stages() if name in asked), *asked]:

@@ -1,34 +1,42 @@
 """Turn shards into rows. A worker goes step by step, so that the driver knows where it was if it hangs or dies."""
 
-import errno
 import time
-import traceback
 from collections import Counter, defaultdict
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import contextmanager
-from types import MappingProxyType
-from typing import Any
+from collections.abc import Callable, Generator, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
 
-from cyscan.errors import CyscanError, InputError, OutOfScope, located
+from cyscan.arrays import Floats
+from cyscan.errors import CyscanError, InputError, OutOfScope
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.geometry.description import class_volume, invariants
 from cyscan.identity import digest
 from cyscan.scan.entries import Entry
+from cyscan.scan.job import rounded
+from cyscan.scan.pipeline import Pipeline, outcome
 from cyscan.scan.plan import Plan, Shard
-from cyscan.scan.stages import Row
+from cyscan.scan.reuse import Result, StoredRows
+from cyscan.store.faults import attempts, fault_in
 from cyscan.store.study import MAIN, StudyStore
-from cyscan.store.tables import checked
+
+T = TypeVar("T")
 
 STEP_SECONDS = 1.0
-DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS, errno.ESTALE)
 
-Position = tuple[int, ...]  # an entry; or an entry and a manifold of it; or those and a Kahler point
-Tables = dict[str, list[dict[str, Any]]]
+Position = tuple[int, ...]  # an entry; or an entry and a manifold of it; or those, a Kahler point and a stage
+
+
+class Waiting(Position):
+    """A position at which the worker waits for a store that is full or away."""
+
+    cause: str
 
 
 class Worker:
     def __init__(self, plan: Plan, store: StudyStore) -> None:
-        self.plan, self.store, self.stages = plan, store, plan.stages()
+        self.plan, self.store, self._pipeline = plan, store, Pipeline(plan, store)
+        self._fatal: Mapping[Position, str] = {}
         if plan.tables != store.header["tables"]:
             raise InputError("a worker's stages have other columns than the driver's; is its code another version?")
 
@@ -44,85 +52,121 @@ class Worker:
         try:
             while True:
                 position = next(self._steps)
-                if self._careful or time.monotonic() > until:
+                if self._careful or isinstance(position, Waiting) or time.monotonic() > until:
                     return position
         except StopIteration as finished:
             return finished.value
 
     def _compute(self, shard: Shard) -> Generator[Position, None, Counter[str]]:
-        tables: Tables = defaultdict(list)
-        for number, entry in enumerate(shard.entries):
-            yield from self._entry(entry, (number,), shard.kahler, tables)
+        results = yield from self.rows(shard)
         yield ()
-        self.store.write_shard(shard.index, tables)
-        return Counter(row["status"] for row in tables[MAIN])
+        note = {"key": self.plan.key(shard), "kahler": [shard.kahler.start, shard.kahler.stop]}
+        return (
+            yield from self._waiting((), partial(self.store.write_shard, shard.index, self.tables(results), **note))
+        )
 
-    def _entry(self, entry: Entry, position: Position, kahler: range, tables: Tables) -> Iterator[Position]:
+    def rows(self, shard: Shard) -> Generator[Position, None, list[Result]]:
+        results, families = list[Result](), [entry.family for entry in shard.entries]
+        stored = yield from self._waiting((), partial(StoredRows, self.store, shard.earlier, families))
+        for number, (entry, family) in enumerate(zip(shard.entries, families)):
+            key = digest(family, entry.columns, self.plan.description["selection"])
+            found = [self._pipeline.copied(row, entry.source) for row in stored.by_entry.get(key, ())]
+            if not found or not all(found):
+                found = yield from self._entry(entry, (number,), shard.kahler, stored)
+            for result in filter(None, found):
+                result.values |= {"_family": family, "_entry": key}
+                results.append(result)
+        return results
+
+    def tables(self, results: list[Result]) -> dict[str, list[dict[str, Any]]]:
+        tables = defaultdict(list, {MAIN: [result.values for result in results]})
+        for place, result in enumerate(results):
+            for name, rows in result.tables.items():
+                link = {column: result.values[column] for column in self.plan.links} | {"_row": place}
+                tables[name] += [link | row for row in rows]
+        return tables
+
+    def _entry(
+        self, entry: Entry, position: Position, kahler: range, stored: StoredRows
+    ) -> Generator[Position, None, list[Any]]:
         """A fault before the Kahler points is one row, in the shard that has the first of them."""
+        labels = self._pipeline.blank | {"source": entry.source, **entry.columns}
+        values = labels | {"id": digest(entry.content, entry.columns["seed"])}
+        members = yield from self._attempt(position, values, entry.members)
+        results = [Result(values)] * (members is None and kahler.start == 0)
+        for number, (build, columns) in enumerate(members or ()):
+            common = labels | columns | {"id": digest(values["id"], number), "_member": number}
+            found = yield from self._attempt((*position, number), common, partial(self._classes, build, common, kahler))
+            if found is None:
+                results += [Result(common)] * (kahler.start == 0)
+                continue
+            for index, moduli in zip(kahler, found[1]):
+                results.append(result := Result(common | {"kahler_index": index}))
+                yield from self._row(found[0], moduli, (*position, number, index), result, stored)
+        return results
+
+    def _classes(
+        self, build: Callable[[], CalabiYau], values: dict[str, Any], kahler: range
+    ) -> tuple[CalabiYau, list[Any]]:
+        manifold = build()
+        if manifold.seed != values["seed"]:  # a copy would compute its cached numbers again
+            manifold = replace(manifold, seed=values["seed"])
+        values["id"] = manifold.key
+        values |= invariants(manifold)
+        return manifold, self.plan.job.kahler.classes(manifold, kahler, self.plan.job.seed)
+
+    def _row(
+        self, manifold: CalabiYau, moduli: Floats | OutOfScope, position: Position, result: Result, stored: StoredRows
+    ) -> Iterator[Position]:
+        values = result.values
+        if isinstance(moduli, OutOfScope):
+            label = self.plan.job.kahler.labels(range(position[-1], position[-1] + 1), own=False)
+            values |= {"id": digest(manifold.key, label), **outcome(moduli)}
+            return
+        values["kahler_moduli"] = [float(modulus) + 0.0 for modulus in moduli]
+        values["id"] = digest(manifold.key, rounded(values["kahler_moduli"]))
+        try:
+            t = manifold.kahler_class(values["kahler_moduli"])
+            values |= class_volume(manifold, t)
+        except InputError as error:
+            values |= outcome(error)
+            return
+        row, before = self._pipeline.row(manifold, t, result), stored.by_id.get(values["id"])
+        same = before and before.values["kahler_moduli"] == values["kahler_moduli"]
+        for number, name in self._pipeline.due(result, before if same else None):
+            yield from self._attempt((*position, number), values, partial(self._pipeline.run, name, row, result))
+
+    def _attempt(
+        self, position: Position, values: dict[str, Any], work: Callable[[], T]
+    ) -> Generator[Position, None, T | None]:
+        """The result of the work; or None, with the row's outcome in `values`. A fault of the store is waited out."""
+
+        def tried() -> T | None:
+            try:
+                if position in self._fatal:
+                    raise CyscanError(self._fatal[position])
+                return work()
+            except Exception as error:
+                if fault := fault_in(error, self.store.folder):
+                    raise fault from None
+                if not isinstance(error, OutOfScope):
+                    self.store.check()  # with the disk away, a file that is needed is simply not there
+                values.update(outcome(error))
+                return None
+
         yield position
-        manifolds, values = [], {"id": digest(entry.content, entry.columns), "source": entry.source, **entry.columns}
-        with _outcome(values):
-            self._check(position)
-            manifolds = list(entry.manifolds())
-        if values["status"] != "ok" and kahler.start == 0:
-            tables[MAIN].append(values)
-        for number, (manifold, columns) in enumerate(manifolds):
-            yield (place := (*position, number))
-            classes, values = [], {"id": manifold.key, "source": entry.source, **columns}
-            with _outcome(values):
-                self._check(place)
-                values |= invariants(manifold)
-                classes = self.plan.job.kahler.classes(manifold, kahler, self.plan.job.seed)
-            if values["status"] != "ok" and kahler.start == 0:
-                tables[MAIN].append(values)
-            for index, moduli in zip(kahler, classes):
-                yield (*place, index)
-                moduli = [float(modulus) + 0.0 for modulus in moduli]
-                identity = digest(manifold.key, [f"{modulus:.9e}" for modulus in moduli])
-                tables[MAIN].append(row := values | {"id": identity, "kahler_index": index, "kahler_moduli": moduli})
-                with _outcome(row):
-                    self._check((*place, index))
-                    self._run_stages(manifold, row, tables)
+        return (yield from self._waiting(position, tried))
 
-    def _check(self, position: Position) -> None:
-        if position in self._fatal:
-            raise CyscanError(self._fatal[position])
-
-    def _run_stages(self, manifold: CalabiYau, values: dict[str, Any], tables: Tables) -> None:
-        t = manifold.kahler_class(values["kahler_moduli"])
-        values |= class_volume(manifold, t)
-        row = Row(manifold, t, self.plan.job.seed, MappingProxyType(values), self.store, self.plan.options)
-        for name, stage in self.stages.items():
-            if not isinstance(result := stage.function(row, **self.plan.options[name]), Mapping):
-                raise InputError(f"{name}: a stage returns a dictionary of its columns, not {result!r:.80}")
-            own = {column: value for column, value in result.items() if column not in stage.tables}
-            values |= own if ":" not in name else self._checked(name, own, stage.columns, MAIN)
-            link = {column: values.get(column) for column in self.plan.links}
-            for table, columns in stage.tables.items():
-                tables[table] += [link | self._checked(name, more, columns, table) for more in result.get(table, ())]
-
-    def _checked(
-        self, stage: str, values: Mapping[str, Any], declared: Mapping[str, Any], table: str
-    ) -> dict[str, Any]:
-        with located(stage):
-            if unknown := values.keys() - declared.keys():
-                raise InputError(f"the column {min(unknown)!r} is not declared")
-            return {name: checked(name, value, self.plan.tables[table][name]) for name, value in values.items()}
-
-
-@contextmanager
-def _outcome(values: dict[str, Any]) -> Iterator[None]:
-    """Record what happens inside as the row's status. A fault of the disk is not the row's, and stops the scan."""
-    try:
-        yield
-        values["status"] = "ok"
-    except CyscanError as error:
-        values |= {
-            "status": "skipped" if isinstance(error, OutOfScope) else "failed",
-            "reason": " ".join(str(error).split()),
-        }
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno in DISK_ERRORS:
-            raise
-        reason = f"{type(error).__name__}: {' '.join(str(error).split())}"
-        values |= {"status": "failed", "reason": reason[:1000], "traceback": traceback.format_exc()}
+    def _waiting(self, position: Position, work: Callable[[], T]) -> Generator[Position, None, T]:
+        """After a fault the work is done again only once the store takes a write."""
+        try:
+            return work()
+        except OSError:
+            trials = attempts(lambda: (self.store.probe(), work())[1], self.plan.job.patience)  # type: ignore[func-returns-value]
+        while True:
+            waiting = Waiting(position)
+            try:
+                waiting.cause = next(trials)
+            except StopIteration as done:
+                return done.value
+            yield waiting

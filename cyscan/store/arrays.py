@@ -1,77 +1,93 @@
 """Zarr groups of arrays with checksums. The group's own metadata is written last, and marks it complete."""
 
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import json
+import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec
+from zarr.core.buffer import Buffer, cpu
+from zarr.storage import MemoryStore
 
 from cyscan.errors import InputError, StoreError
 from cyscan.identity import digest
 from cyscan.sampling.options import BLOCK_POINTS
 from cyscan.store.folders import FORMAT, check_format
-
-MISSING_INTEGER = -(2**63)
+from cyscan.store.places import MARK, Location, listing, place
 
 
 def create_array(folder: Path, name: str, shape: tuple[int, ...], dtype: Any) -> zarr.Array:
-    """A missing chunk reads as the fill value, so that is one which no data has."""
+    """Other readers take a missing chunk for the fill value, so that is one which data seldom has."""
+    kind = np.dtype(dtype).kind
     return zarr.create_array(
         folder / name,
         shape=shape,
         dtype=dtype,
         chunks=tuple(max(1, min(length, BLOCK_POINTS)) for length in shape),
-        fill_value=MISSING_INTEGER if np.dtype(dtype).kind == "i" else np.nan,
+        fill_value=np.nan if kind in "fc" else np.iinfo(dtype).min if kind == "i" else 0,
         compressors=[Crc32cCodec()],
+        config={"write_empty_chunks": True},  # so that a chunk which is not there is a lost one
     )
 
 
 def write_group(folder: Path, kind: str, attributes: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+    """The group takes in the arrays that are already in the folder. Its attributes list the CRC-32 of every file."""
     for name, values in arrays.items():
         create_array(folder, name, values.shape, values.dtype)[...] = values
-    attributes = {"format": FORMAT, "kind": kind, **attributes}
-    zarr.create_group(folder, attributes={**attributes, "checksum": _checksum(folder, attributes)})
-
-
-def _checksum(folder: Path, attributes: Mapping[str, Any]) -> str:
-    """Zarr's own checksums cover chunks, and not the JSON that holds the report and describes the arrays."""
-    return digest(attributes, {path.parent.name: path.read_text() for path in folder.glob("*/zarr.json")})
+    names = (f"{mark.parent.name}/{name}" for mark in folder.glob(f"*/{MARK}") for name, _ in listing(mark.parent))
+    files = {name: zlib.crc32((folder / name).read_bytes()) for name in sorted(names)}
+    attributes = {"format": FORMAT, "kind": kind, **attributes, "files": files}
+    zarr.create_group(folder, attributes={**attributes, "checksum": digest(attributes)})
 
 
 class Group:
-    """A complete group of the given kind, for reading."""
+    """A complete group, for reading. Any `kind` will do if none is given."""
 
-    def __init__(self, path: str | os.PathLike[str], kind: str) -> None:
-        self.folder = Path(path).expanduser()
-        if not (self.folder / "zarr.json").is_file():
-            raise InputError(f"{self.folder} holds no stored {kind}")
-        with self._guarded():
-            self._group = zarr.open_group(self.folder, mode="r")
-            self.attributes: dict[str, Any] = dict(self._group.attrs)
-        if self.attributes.get("kind") != kind:
+    def __init__(self, location: Location, kind: str | None) -> None:
+        self.folder = place(location)
+        try:
+            self.attributes: dict[str, Any] = dict(json.loads((self.folder / MARK).read_bytes())["attributes"])
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"{self.folder} holds no stored {kind or 'arrays'}") from None
+        except (ValueError, KeyError, TypeError) as error:
+            raise StoreError(f"{self.folder} is damaged: {error}") from None
+        if kind and self.attributes.get("kind") != kind:
             raise InputError(f"{self.folder} holds {self.attributes.get('kind', 'other data')}, not {kind}")
         check_format(self.attributes.get("format"), self.folder)
-        with self._guarded():
-            if self.attributes.pop("checksum", None) != _checksum(self.folder, self.attributes):
-                raise ValueError("its metadata does not match its checksum")
+        if self.attributes.pop("checksum", None) != digest(self.attributes):
+            raise StoreError(f"{self.folder} is damaged: its metadata does not match its checksum")
+        self._files: dict[str, int] = self.attributes.pop("files")
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.read(name, slice(None))
 
     def read(self, name: str, rows: slice) -> np.ndarray:
-        with self._guarded():
-            values = np.asarray(self._group[name][rows])  # type: ignore[index]
-            if (values == MISSING_INTEGER if values.dtype.kind == "i" else np.isnan(values)).any():
-                raise ValueError(f"a chunk of {name} is missing")
-        return values
+        array = zarr.open_array(MemoryStore(_Files(self), read_only=True), path=name, mode="r", zarr_format=3)
+        return np.asarray(array[rows] if array.shape else array[...])
 
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def file(self, name: str) -> bytes:
+        """One of the group's files, once its checksum has been verified."""
         try:
-            yield
-        except (ValueError, KeyError, TypeError) as error:
-            raise StoreError(f"{self.folder} is damaged: {error}") from None
+            data = (self.folder / name).read_bytes()
+        except FileNotFoundError:
+            raise StoreError(f"{self.folder} is damaged: {name} is missing") from None
+        if zlib.crc32(data) != self._files.get(name):
+            raise StoreError(f"{self.folder} is damaged: {name} does not match its checksum")
+        return data
+
+    def verify(self) -> None:
+        for name in self._files:
+            self.file(name)
+
+
+class _Files(dict[str, Buffer]):
+    """What Zarr reads a group through, so that it sees only verified files, wherever they are."""
+
+    def __init__(self, group: Group) -> None:
+        self._group = group
+
+    def __missing__(self, name: str) -> Buffer:
+        return cpu.Buffer.from_bytes(self._group.file(name))

@@ -3,7 +3,8 @@
 import ast
 import functools
 import operator
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -40,16 +41,9 @@ class Formula:
 
     def __init__(self, text: str, schema: pa.Schema) -> None:
         self.text, self.schema, self.columns = text, schema, set[str]()
-        if len(text) > MAX_LENGTH:
-            raise InputError(f"the expression is longer than the limit of {MAX_LENGTH} characters")
         try:
-            self.expression = self._convert(ast.parse(text.strip(), mode="eval").body)
+            self.expression = self._convert(_parsed(text))
             self.type = self.values(schema.empty_table()).type
-        except SyntaxError as error:
-            hint = "; compare with ==" * (
-                "=" in text.replace("==", "").replace("<=", "").replace(">=", "").replace("!=", "")
-            )
-            raise InputError(f"{text[:200]!r} is not an expression: {error.msg}{hint}") from None
         except (RecursionError, MemoryError):
             raise InputError("the expression is nested too deeply") from None
         except InputError:
@@ -122,3 +116,42 @@ def _literal(node: ast.expr) -> Any:
         return ast.literal_eval(node)
     except ValueError:
         raise InputError(f"expected a number or quoted text, not {ast.unparse(node)[:80]}") from None
+
+
+class Condition(Formula):
+    """A formula that is true or false of a row. Where it meets an empty value, it does not hold."""
+
+    def __init__(self, text: str, schema: pa.Schema) -> None:
+        super().__init__(text, schema)
+        if self.type != pa.bool_():
+            raise InputError(f"{text[:200]!r} is not a condition")
+        self._read = pa.schema([schema.field(name) for name in self.columns or schema.names[:1]])
+        self._last: tuple[str, bool] | None = None
+
+    def holds(self, row: Mapping[str, Any]) -> bool:
+        """Arrow takes long over a single row, and the rows of one geometry often have the same values."""
+        values = {name: row.get(name) for name in self.columns}
+        if self._last is None or self._last[0] != repr(values):
+            self._last = repr(values), bool(self.values(pa.Table.from_pylist([values], self._read))[0].as_py())
+        return self._last[1]
+
+
+def names_in(text: str) -> set[str]:
+    """The names in an expression, before there is a table to check it against.
+
+    >>> sorted(names_in("h11 == 2 and source != 'sigma'"))
+    ['h11', 'source']
+    """
+    return {node.id for node in ast.walk(_parsed(text)) if isinstance(node, ast.Name)}
+
+
+def _parsed(text: str) -> ast.expr:
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"the expression is longer than the limit of {MAX_LENGTH} characters")
+    try:
+        return ast.parse(text.strip(), mode="eval").body
+    except (SyntaxError, ValueError) as error:
+        hint = "; compare with ==" * bool(re.search("(?<![=<>!])=(?!=)", text))
+        raise InputError(f"{text[:200]!r} is not an expression: {getattr(error, 'msg', error)}{hint}") from None
+    except (RecursionError, MemoryError):
+        raise InputError("the expression is nested too deeply") from None

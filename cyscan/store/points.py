@@ -15,6 +15,7 @@ from cyscan.sampling.options import BLOCK_POINTS
 from cyscan.sampling.points import Points
 from cyscan.store.arrays import Group, create_array, write_group
 from cyscan.store.folders import new_folder
+from cyscan.store.places import Location
 
 
 def save_points(points: Points, folder: str | os.PathLike[str]) -> None:
@@ -53,14 +54,14 @@ class PointsWriter:
         _complete(self.folder, self.manifold, self.draws, report, {})
 
 
-def load_points(folder: str | os.PathLike[str], manifold: CalabiYau | None = None) -> Points:
+def load_points(folder: Location, manifold: CalabiYau | None = None) -> Points:
     """What `save_points` or `cyscan sample --out` wrote. `manifold` names another triangulation than the stored one."""
     group = Group(folder, "points")
     manifold, attributes = manifold or geometry_from_json(group.attributes["geometry"]), group.attributes
     return Points(manifold, group["z"], group["weight"], group["draw"], attributes["draws"], attributes["report"])
 
 
-def stored_blocks(folder: Path, manifold: CalabiYau) -> Iterator[Points]:
+def stored_blocks(folder: Location, manifold: CalabiYau) -> Iterator[Points]:
     """The blocks of what a `PointsWriter` wrote, each as a sample in its own right, with the whole one's report."""
     group, before = Group(folder, "points"), 0
     report, total = group.attributes["report"], group.attributes["draws"]

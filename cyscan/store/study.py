@@ -1,92 +1,180 @@
-"""The folder of one scan."""
+"""The folder of one scan, on a file system or on S3."""
 
 import json
-import os
-import shutil
+import re
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from cyscan.errors import InputError, StoreError, suggestion
 from cyscan.identity import digest
-from cyscan.store.folders import FORMAT, check_format, new_folder, published
-from cyscan.store.tables import open_rows, read_rows, schema_of, write_rows
+from cyscan.store.faults import ScanStopped, Unavailable
+from cyscan.store.folders import FORMAT, check_format, new_folder
+from cyscan.store.places import Location, Place, listing, locked, place, publishing, remove_file, remove_folder
+from cyscan.store.tables import note_of, open_rows, schema_of, write_rows
 
 T = TypeVar("T")
 
 MAIN = "main"
 STATUSES = ("ok", "skipped", "failed")
 SHARDS_PER_FOLDER = 1000
+SHARD_FILE = re.compile(r"[0-9]{6}/([0-9]{9})\.parquet")
+
+# What a later run needs to use a row again; docs/store.md explains them.
+MAIN_BOOKKEEPING = {"_family": "int", "_entry": "str", "_member": "int", "_done": "str", "_stopped": "str"}
+MAIN_BOOKKEEPING |= {"_parts": "str"}
+BOOKKEEPING = {"_row": "int"}
 
 
 class StudyStore:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.folder = Path(path).expanduser().absolute()
+    def __init__(self, location: Location) -> None:
+        self.folder = place(location)
+        self.used: set[str] = set()  # the parts that `cached` has given out, by their names in the study
+        self._staging = self.folder / "staging"
+        self._sign = self.folder / "study.json"  # the file whose presence shows that the store is there
+
+    @property
+    def path(self) -> Path:
+        if not isinstance(self.folder, Path):
+            raise InputError(f"this needs a folder on a file system, not {self.folder}")
+        return self.folder
+
+    @property
+    def local(self) -> Path:
+        """The folder or, for a study on S3, one in the user's cache."""
+        from cyscan.catalogs.public import cache_folder
+
+        return self.folder if isinstance(self.folder, Path) else cache_folder() / "studies" / self.header["uuid"]
 
     @property
     def exists(self) -> bool:
-        return (self.folder / "study.json").is_file()
+        return (self.folder / "study.json").exists()
 
     @cached_property
     def header(self) -> dict[str, Any]:
-        if not self.exists:
-            raise InputError(f"{self.folder} holds no study; `cyscan run JOB --out DIR` makes one")
         try:
-            header = json.loads((self.folder / "study.json").read_bytes())
-            version, checksum = header["format"], header.pop("checksum", None)
+            return self.read_record("study.json")
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"{self.folder} holds no study; `cyscan run JOB --out DIR` makes one") from None
+
+    def read_record(self, name: str) -> dict[str, Any]:
+        try:
+            record = json.loads((self.folder / name).read_bytes())
+            version, checksum = record["format"], record.pop("checksum", None)
         except (ValueError, KeyError, TypeError) as error:
-            raise StoreError(f"{self.folder / 'study.json'} is damaged: {error}") from None
+            raise StoreError(f"{self.folder / name} is damaged: {error}") from None
         check_format(version, self.folder)
-        if checksum != digest(header):
-            raise StoreError(f"{self.folder / 'study.json'} is damaged: its checksum does not match")
-        return header
+        if checksum != digest(record):
+            raise StoreError(f"{self.folder / name} is damaged: its checksum does not match")
+        return record
+
+    def write_record(self, name: str, record: Mapping[str, Any]) -> dict[str, Any]:
+        """JSON with a checksum. Returns what a reader will find."""
+        record = json.loads(json.dumps({"format": FORMAT, **record}))
+        with self.publishing(self.folder / name) as draft:
+            draft.write_text(json.dumps({**record, "checksum": digest(record)}, indent=1))
+        return record
 
     @contextmanager
     def driven(self, header: Mapping[str, Any]) -> Iterator[None]:
-        """Hold the study, which is made if it is new. The lock ends with the process, however that ends."""
-        from filelock import FileLock, Timeout
+        """Hold the study, which is made with this header if it is new.
 
+        The run puts a sign of its own into the study, and nothing is written from where that is not seen. So a folder
+        that only has the same name is never written to, and a run that has lost its lock stops.
+        """
         if not (self.folder / "study.lock").exists() and not self.exists:
-            new_folder(self.folder)
-        lock = FileLock(self.folder / "study.lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(f"{self.folder} is being written by another run") from None
-        try:
-            if not self.exists:
-                header = {"format": FORMAT, "cyscan": version("cyscan"), "uuid": uuid.uuid4().hex, **header}
-                with self.publishing(self.folder / "study.json") as draft:
-                    draft.write_text(json.dumps({**header, "checksum": digest(header)}, indent=1))
-            yield
-        finally:
-            shutil.rmtree(self.folder / "staging", ignore_errors=True)
-            lock.release()
+            if isinstance(self.folder, Path):
+                new_folder(self.folder)
+            elif any(listing(self.folder)):
+                raise InputError(f"{self.folder} is not empty; name another prefix, or delete this one")
+        with locked(self.folder / "study.lock", wait=False) as got:
+            if not got:
+                raise InputError(f"{self.folder} is being written by another run")
+            vars(self).pop("header", None)
+            remove_folder(self._staging)
+            with publishing(sign := self._staging / f"run-{uuid.uuid4().hex}", self._staging) as draft:
+                draft.touch()
+            before, self._sign = self._sign, sign
+            try:
+                if not self.exists:
+                    own = {"cyscan": version("cyscan"), "uuid": uuid.uuid4().hex, "edition": 1}
+                    self.write_record("study.json", {**own, **header})
+                self.header  # noqa: B018  (workers get it with the store)
+                yield
+            finally:
+                self._sign = before
+                with suppress(OSError):
+                    if sign.exists():
+                        remove_folder(self._staging)
 
-    def publishing(self, target: Path) -> AbstractContextManager[Path]:
-        return published(target, self.folder / "staging")
+    def check(self) -> None:
+        """Raise Unavailable if the study is not to be seen from here, as when its disk is not mounted."""
+        if self._sign.exists():
+            return
+        try:
+            others = [name for name, _ in listing(self._staging) if name.startswith("run-")]
+        except OSError:
+            others = []
+        if self._sign.name.startswith("run-") and others and self._sign.name not in others:
+            raise ScanStopped(f"another run has taken over {self.folder}")
+        raise Unavailable(f"cannot see the study in {self.folder}")
 
-    def part(self, kind: str, key: str) -> Path:
-        """The folder of a sample or a metric."""
+    def probe(self) -> None:
+        """Raise an OSError unless this process can write to the study."""
+        with self.publishing(file := self._staging / uuid.uuid4().hex) as draft:
+            draft.write_bytes(bytes(2**16))
+        remove_file(file)
+
+    @contextmanager
+    def publishing(self, target: Place) -> Iterator[Path]:
+        """A local path at which to write a file or a Zarr group, which then appears at `target` whole or not at all."""
+        self.check()
+        with publishing(target, self._staging) as draft:
+            yield draft
+            self.check()
+
+    def part(self, kind: str, key: str) -> Place:
+        """The folder of a Zarr group, such as a sample or a metric."""
         return self.folder / kind / key[:2] / key
 
-    def cached(self, folder: Path, load: Callable[[Path], T], make: Callable[[Path], None]) -> T:
-        """What is in the folder, made first if it is missing or damaged. So rows report what the store holds."""
-        if folder.exists():
-            try:
-                return load(folder)
-            except (StoreError, InputError):
-                shutil.rmtree(folder, ignore_errors=True)
-        with self.publishing(folder) as draft:
-            make(draft)
-        return load(folder)
+    def cached(self, folder: Place, load: Callable[[Any], T], make: Callable[[Path], None]) -> T:
+        """What is in a part's folder, made first if it is missing or damaged. So rows report what the store holds.
+
+        While one process makes it the others wait, but only once: were it to fail, they would fail one after another.
+        """
+        name = str(folder).removeprefix(f"{self.folder}/")
+
+        def loaded() -> T:
+            found = load(folder)
+            self.used.add(name)
+            return found
+
+        for _ in range(2):  # what was just written may have been read while the disk was away
+            with suppress(StoreError, InputError):
+                return loaded()
+            self.check()
+            with ExitStack() as stack:
+                claim = self._staging / f"{digest(name)}.claim"
+                if not (first := stack.enter_context(locked(claim, wait=False))):
+                    with locked(claim, wait=True):
+                        pass
+                with suppress(StoreError, InputError):
+                    return loaded()
+                if first:
+                    remove_folder(folder)
+                with self.publishing(folder) as draft:
+                    make(draft)
+                if isinstance(claim, Path):
+                    remove_file(claim)
+        return loaded()
 
     def schema(self, table: str = MAIN) -> pa.Schema:
         tables = self.header["tables"]
@@ -94,38 +182,52 @@ class StudyStore:
             raise InputError(f"the study has no table {table!r}; {suggestion(table, tables)}")
         return schema_of(tables[table])
 
-    def shard_path(self, index: int, table: str = MAIN) -> Path:
+    def shard_path(self, index: int, table: str = MAIN) -> Place:
         return self.folder / "tables" / table / f"{index // SHARDS_PER_FOLDER:06d}" / f"{index:09d}.parquet"
 
     def finished_shards(self) -> list[int]:
-        return sorted(int(path.stem) for path in (self.folder / "tables" / MAIN).glob(f"*/{'[0-9]' * 9}.parquet"))
+        names = (SHARD_FILE.fullmatch(name) for name, _ in listing(self.folder / "tables" / MAIN))
+        return sorted(int(name[1]) for name in names if name)
 
-    def discard_damaged(self) -> list[int]:
-        """Mark as unfinished, and return, the shards of which some table's file is missing or damaged."""
-        damaged, tables = [], self.header["tables"]
-        for shard in self.finished_shards():
-            try:
-                for table in tables:
-                    open_rows(self.shard_path(shard, table))
-            except StoreError:
-                self.shard_path(shard).unlink()
-                damaged.append(shard)
-        return damaged
+    def open_shard(self, index: int, table: str = MAIN) -> pq.ParquetFile:
+        """The file, once it is known to be whole and to belong here. It also has the columns of the bookkeeping."""
+        path = self.shard_path(index, table)
+        note = note_of(file := open_rows(path))
+        if (note["study"], note["shard"], note["table"]) != (self.header["uuid"], index, table):
+            raise StoreError(f"{path} is damaged, since it belongs elsewhere; run the job again to recompute it")
+        if note["edition"] > self.header["edition"]:
+            raise StoreError(f"a run has changed {self.folder} since it was opened; open it again")
+        return file
 
     def unfinished(self) -> str:
         """A warning, if the tables are not whole."""
         done, shards = len(self.finished_shards()), self.header["shards"]
-        return f"the scan is not finished: {done} of {shards} shards" * (done < shards)
+        if done >= shards:
+            return ""
+        before = "".join(f"; rows from before are in {store.folder}" for store in self.earlier()[:1])
+        return f"the scan is not finished: {done} of {shards} shards{before}"
+
+    def earlier(self) -> list["StudyStore"]:
+        """The shards that were set aside to be extended or redone, as studies of their own. The newest come first."""
+        names = (re.fullmatch(r"([0-9]+)/study\.json", name) for name, _ in listing(self.folder / "earlier"))
+        numbers = sorted((int(name[1]) for name in names if name), reverse=True)
+        return [StudyStore(self.folder / "earlier" / str(number)) for number in numbers]
 
     def counts(self) -> dict[str, int]:
-        counts: Counter[str] = Counter()
-        for shard in self.finished_shards():
-            found = read_rows(self.shard_path(shard), ["status"])["status"].value_counts().to_pylist()
-            counts.update({item["values"]: item["counts"] for item in found})
+        from cyscan.store.health import shard_notes
+
+        counts = sum((Counter(note["counts"]) for note in shard_notes(self).values()), Counter[str]())
         return {"rows": counts.total(), **{status: counts[status] for status in STATUSES}}
 
-    def write_shard(self, index: int, tables: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
-        """The main table's file is written last, and marks the shard finished."""
-        for table in sorted(self.header["tables"], key=MAIN.__eq__):
+    def write_shard(self, index: int, tables: Mapping[str, Sequence[Mapping[str, Any]]], **note: Any) -> Counter[str]:
+        """The main table's file is written last, and marks the shard finished. Returns the counts of its rows."""
+        rows, header = tables.get(MAIN, ()), self.header
+        counts = Counter(row["status"] for row in rows)
+        parts = sorted({part for row in rows for part in (row.get("_parts") or "").split()})
+        note |= {"study": header["uuid"], "edition": header["edition"], "shard": index}
+        for table in sorted(header["tables"], key=MAIN.__eq__):
+            columns = header["tables"][table] | (MAIN_BOOKKEEPING if table == MAIN else BOOKKEEPING)
+            own = {"table": table} | ({"counts": counts, "parts": parts} if table == MAIN else {})
             with self.publishing(self.shard_path(index, table)) as draft:
-                write_rows(draft, tables.get(table, ()), self.schema(table))
+                write_rows(draft, tables.get(table, ()), schema_of(columns), note | own)
+        return counts

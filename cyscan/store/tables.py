@@ -1,5 +1,6 @@
 """One shard of a table, as a Parquet file with a checksum."""
 
+import json
 import typing
 import zlib
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cyscan.errors import InputError, StoreError
+from cyscan.store.places import Place
 
 _TYPES = {"bool": pa.bool_(), "int": pa.int64(), "float": pa.float64(), "str": pa.string()}
 _SEAL = b"crc32:"  # and eight digits. Parquet's own checksums leave out the footer and the headers of the pages
@@ -37,6 +39,8 @@ def schema_of(columns: Mapping[str, str]) -> pa.Schema:
 
 def checked(name: str, value: Any, kind: str) -> Any:
     """The value, if its column can hold it without loss. Whole and real numbers convert, and nothing else does."""
+    if value is None or (type(value) in (bool, float) and type(value).__name__ == kind):
+        return value
     try:
         given = pa.array([value.tolist() if hasattr(value, "tolist") else value])
         wanted = schema_of({name: kind}).types[0]
@@ -53,11 +57,12 @@ def _family(kind: pa.DataType) -> pa.DataType:
     return pa.float64() if pa.types.is_integer(kind) or pa.types.is_floating(kind) else kind
 
 
-def write_rows(path: Path, rows: Sequence[Mapping[str, Any]], schema: pa.Schema) -> None:
-    """The footer holds the CRC-32 of the whole file, taken with zeros in place of its own digits."""
+def write_rows(path: Path, rows: Sequence[Mapping[str, Any]], schema: pa.Schema, note: Mapping[str, Any]) -> None:
+    """The footer holds the note, and the CRC-32 of the whole file, taken with zeros in place of its own digits."""
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(sink, schema, compression="zstd") as writer:
         writer.write_table(pa.Table.from_pylist(rows, schema))
+        writer.add_key_value_metadata({"cyscan.shard": json.dumps(note)})
         writer.add_key_value_metadata({"cyscan": _SEAL + _BLANK})
     path.write_bytes(_sealed(sink.getvalue().to_pybytes()))
 
@@ -68,7 +73,7 @@ def _sealed(data: bytes) -> bytes:
     return (b"%08x" % zlib.crc32(_BLANK.join(pieces))).join(pieces)
 
 
-def open_rows(path: Path) -> pq.ParquetFile:
+def open_rows(path: Place) -> pq.ParquetFile:
     """The file, once its checksum has been verified."""
     try:
         data = path.read_bytes()
@@ -79,5 +84,11 @@ def open_rows(path: Path) -> pq.ParquetFile:
     return pq.ParquetFile(pa.BufferReader(data))
 
 
-def read_rows(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
-    return open_rows(path).read(columns, use_threads=False)
+def note_of(file: pq.ParquetFile) -> dict[str, Any]:
+    return json.loads(file.metadata.metadata[b"cyscan.shard"])
+
+
+def read_rows(path: Place, columns: Sequence[str] | None = None) -> pa.Table:
+    """By default every column but those of the bookkeeping."""
+    file = open_rows(path)
+    return file.read(columns or [name for name in file.schema_arrow.names if name[0] != "_"], use_threads=False)

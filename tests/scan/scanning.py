@@ -17,7 +17,9 @@ import psutil
 
 import cyscan
 from cyscan.cli import main
+from cyscan.scan.driver import complete
 from cyscan.scan.plan import Plan
+from cyscan.scan.revision import revise
 from cyscan.scan.worker import Worker
 from cyscan.store.study import StudyStore
 
@@ -33,15 +35,20 @@ def job_file(folder, **keys):
     return folder / "job.json"
 
 
-def scan_here(job, out):
-    """The shards that are missing, computed by one worker in this process: no Ray and no MLflow."""
+def scan_here(job, out, retry_failed=False, replace=False, watch=lambda position: None):
+    """What `cyscan run` does, with one worker in this process: no Ray and no MLflow. `watch` sees each step."""
     plan, store = Plan.of(job), StudyStore(out)
-    with store.driven(plan.header()):
-        worker, finished = Worker(plan.for_workers(), store), store.finished_shards()
-        for shard in plan.shards():
-            answer = None if shard.index in finished else worker.begin(shard, False, {})
+
+    def compute(shards, finished):
+        worker = Worker(plan.for_workers(), store)
+        for shard in shards:
+            answer = None if shard.index in finished else worker.begin(shard, True, {})
             while isinstance(answer, tuple):
+                watch(answer)
                 answer = worker.step()
+
+    with store.driven(plan.header()):
+        complete(plan, store, revise(plan, store, "changed", retry_failed, replace), compute)
     return cyscan.open_study(out)
 
 

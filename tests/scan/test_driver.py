@@ -95,7 +95,6 @@ def test_a_damaged_sample_is_reported_to_readers_and_drawn_again_by_a_scan(metri
     damage(next(path for path in (study.store.part("points", row.points_key) / "z/c").rglob("*") if path.is_file()))
     with pytest.raises(cyscan.CyscanError, match="damaged"):
         study.points(row.id)
-    study.store.shard_path(0).unlink()
     np.testing.assert_array_equal(scan_here(metrics.job, tmp_path / "copy").points(row.id).z, before)
 
 
@@ -165,35 +164,6 @@ def test_a_finished_study_resumes_without_ray_and_warns_of_another_version(metri
     assert "another version" in result.err
     assert "4 rows: 4 ok, 0 skipped, 0 failed" in result.out
     assert result.out.count(" ± ") >= 8
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"seed": 1}, "seed was 0 and is now 1"),
-        ({"kahler": {"grid": 2}}, "kahler.grid was not given and is now 2"),
-        ({"stages": ["probes:curves"]}, "stages.probes:curves"),
-        ({"geometries": {"list": ["mine.json", "quintic"]}}, "the geometries differ (1 then, 2 now)"),
-        ({"file": [[2], [4]]}, "the geometries differ (1 then, 1 now)"),
-    ],
-)
-def test_another_job_is_refused(tmp_path, no_ray, change, message):
-    def job(file=((3,), (3,)), **keys):
-        (tmp_path / "mine.json").write_text(json.dumps({"configuration": file}))
-        return job_file(tmp_path, **{"geometries": {"list": "mine.json"}, **keys})
-
-    before = scan_here(job(), tmp_path / "study").table()
-    assert message in refusal("run", job(**change), "--out", tmp_path / "study")
-    pandas.testing.assert_frame_equal(cyscan.open_study(tmp_path / "study").table(), before)
-
-
-def test_another_filter_on_a_list_without_hodge_numbers_is_refused(tmp_path, no_ray):
-    def job(h11):
-        return job_file(tmp_path, geometries={"kreuzer_skarke": {"file": "weights.txt", "h11": h11}})
-
-    (tmp_path / "weights.txt").write_text("5 1 1 1 1 1\n18 1 1 1 6 9\n")
-    assert list(scan_here(job(1), tmp_path / "study").table()["status"]) == ["ok", "skipped"]
-    assert "the geometries differ" in refusal("run", job(2), "--out", tmp_path / "study")
 
 
 def test_a_folder_that_holds_other_things_is_refused_and_left_alone(tmp_path, no_ray):

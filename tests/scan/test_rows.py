@@ -182,7 +182,8 @@ def test_a_stage_cannot_change_earlier_columns(rows):
     assert (table.status[0], table.volume[0]) == ("failed", 3)
 
 
-def test_a_full_disk_stops_the_scan_and_fails_no_row(tmp_path):
-    with pytest.raises(OSError, match="No space"):
-        scan_here(job_file(tmp_path, geometries=BICUBIC, stages=["probes:full_disk"]), tmp_path / "study")
+def test_a_disk_that_stays_full_stops_the_scan_and_fails_no_row(tmp_path):
+    job = job_file(tmp_path, geometries=BICUBIC, stages=["probes:full_disk"], patience=0)
+    with pytest.raises(cyscan.CyscanError, match="gave up on the store.*No space"):
+        scan_here(job, tmp_path / "study")
     assert cyscan.open_study(tmp_path / "study").counts()["rows"] == 0

@@ -7,6 +7,7 @@ from scan.scanning import flip_bit
 
 from cyscan.errors import InputError, StoreError
 from cyscan.store.folders import published
+from cyscan.store.health import examine
 from cyscan.store.study import StudyStore
 from cyscan.store.tables import checked, read_rows
 
@@ -25,7 +26,8 @@ def store(tmp_path):
 
 def test_a_shard_is_ordinary_parquet(store):
     assert store.shard_path(1) == store.folder / "tables/main/000000/000000001.parquet"
-    assert pq.read_table(store.shard_path(1)).to_pylist() == read_rows(store.shard_path(1)).to_pylist() == ROWS
+    assert pq.read_table(store.shard_path(1), columns=["status", "t"]).to_pylist() == ROWS
+    assert read_rows(store.shard_path(1)).to_pylist() == ROWS
 
 
 def test_a_flipped_bit_anywhere_in_a_shard_is_reported(store):
@@ -48,13 +50,11 @@ def test_a_flipped_bit_in_the_header_is_reported(store):
 
 @pytest.mark.parametrize("damage", [flip_bit, os.remove, lambda path: path.write_bytes(b"")])
 @pytest.mark.parametrize("table", ["main", "more"])
-def test_damage_to_any_table_leaves_that_shard_to_be_done_again(store, table, damage):
-    assert not store.discard_damaged()
-    assert not store.unfinished()
+def test_damage_to_any_table_is_found(store, table, damage):
+    assert not examine(store, "changed").faults
     damage(store.shard_path(1, table))
-    store.discard_damaged()
-    assert store.finished_shards() == [0]
-    assert "1 of 2 shards" in store.unfinished()
+    health = examine(store, "changed")
+    assert (list(health.notes), list(health.damaged_shards)) == ([0], [1])
 
 
 def test_a_later_format_is_refused(store):
