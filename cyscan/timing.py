@@ -3,12 +3,12 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache, lru_cache
+from importlib.util import find_spec
 from typing import Any
 
 from numba.core import event
-from threadpoolctl import ThreadpoolController
 
 
 class _Compiling(event.Listener):
@@ -55,7 +55,7 @@ def one_thread() -> Iterator[None]:
     try:
         if torch:
             torch.set_num_threads(1)
-        with _libraries(len(sys.modules)).limit(limits=1):
+        with libraries.limit(limits=1) if (libraries := _libraries(len(sys.modules))) else nullcontext():
             yield
     finally:
         if torch:
@@ -63,6 +63,13 @@ def one_thread() -> Iterator[None]:
 
 
 @lru_cache(maxsize=1)
-def _libraries(modules: int) -> ThreadpoolController:
-    """Finding the loaded libraries takes milliseconds, and only an import can add one."""
+def _libraries(modules: int) -> Any:
+    """Finding the loaded libraries takes milliseconds, and only an import can add one.
+
+    None without threadpoolctl, since the GPU benchmark runs where cyscan is not installed.
+    """
+    if not find_spec("threadpoolctl"):
+        return None
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController()

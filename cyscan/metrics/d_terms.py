@@ -13,6 +13,7 @@ from cyscan.kernels import kernel, part
 
 LOG_ZERO = -1e7  # stands for log |0|^2: far below any number, even after a gauge transformation
 MAX_ITERATIONS = 200
+TOLERANCE = 1e-7  # on the last step, whose square is then the error
 MAX_MODULI = 64  # the time per point grows as the cube
 
 
@@ -29,14 +30,24 @@ class LevelSet:
             self.typical = (t / ambient.charges.sum(1)) @ ambient.charges
         else:
             duals, volumes = ambient.dual_bases
-            self._duals = duals / volumes[:, None, None]
+            self.duals = duals / volumes[:, None, None]
             used = np.eye(ambient.coordinates, dtype=bool)[ambient.cones].any(1)
-            self._outside = np.nonzero(~used)[1].reshape(len(duals), -1)
-            self._inverses = np.linalg.inv(ambient.charges.T[self._outside])
-            self._corners = t @ self._inverses  # l at each torus-fixed point
+            self.outside = np.nonzero(~used)[1].reshape(len(duals), -1)
+            self.inverses = np.linalg.inv(ambient.charges.T[self.outside])
+            self._corners = t @ self.inverses  # l at each torus-fixed point
             moments = np.zeros(used.shape)
             moments[~used] = self._corners.ravel()
             self.typical, self._largest = moments.mean(0), moments.max(0)
+
+    def anchors(self, bend: Floats) -> tuple[Floats, Floats, Floats]:
+        """On a fan, what the solver starts from. Per cone: log |x|^2 of the coordinates `outside` it at its fixed
+        point, and what to subtract to compare its own with their typical sizes. Per coordinate: the bend, the largest
+        l, and log |x|^2 there.
+        """
+        corners = np.log(self._corners / (1 + bend[self.outside] * self._corners))
+        offsets = np.einsum("ck,cka,cab->cb", corners, self.ambient.rays[self.outside], self.duals)
+        offsets += np.log(self.typical / (1 + bend * self.typical))[self.ambient.cones]
+        return corners, offsets, np.stack([bend, self._largest, np.log(self._largest / (1 + bend * self._largest))])
 
     def log_scales(self, log_squares: Floats, bend: Floats) -> Floats:
         """The gauge transformation, added to log |x|^2 (points, coordinates), that reaches the level set.
@@ -46,14 +57,11 @@ class LevelSet:
         """
         charges, log_squares = self.ambient.charges, np.maximum(log_squares, LOG_ZERO)
         if self.ambient.factors is None:
-            corners = np.log(self._corners / (1 + bend[self._outside] * self._corners))
-            offsets = np.einsum("ck,cka,cab->cb", corners, self.ambient.rays[self._outside], self._duals)
-            offsets += np.log(self.typical / (1 + bend * self.typical))[self.ambient.cones]
-            cones = _nearest_cones(log_squares @ self.ambient.rays, self._duals, offsets)
-            given = np.take_along_axis(log_squares, self._outside[cones], axis=1)
+            corners, offsets, discs = self.anchors(bend)
+            cones = _nearest_cones(log_squares @ self.ambient.rays, self.duals, offsets)
+            given = np.take_along_axis(log_squares, self.outside[cones], axis=1)
             gaps = corners[cones] - np.where(given > LOG_ZERO, given, np.nan)
-            discs = np.stack([bend, self._largest, np.log(self._largest / (1 + bend * self._largest))])
-            return _solve(log_squares, self.t, charges, discs, gaps, cones, self._inverses)
+            return _solve(log_squares, self.t, charges, discs, gaps, cones, self.inverses)
         factor, starts = charges.argmax(0), charges.argmax(1)
         largest = np.maximum.reduceat(log_squares, starts, axis=1)
         norms = largest + np.log(np.add.reduceat(np.exp(log_squares - largest[:, factor]), starts, axis=1))
@@ -129,10 +137,9 @@ def _solve(
                 pull += t[a] * s[a]
             if not np.isfinite(pull):
                 break
-            length, converged = min(1, 30 / np.abs(change).max()), largest < 1e-7
-            while (
-                not converged
-            ):  # halve the step while it ends far uphill; rounding would spoil that test on a short one
+            length, converged = min(1, 30 / np.abs(change).max()), largest < TOLERANCE
+            # Halve the step while it ends far uphill. Rounding would spoil that test on a short one.
+            while not converged:
                 rise = -pull
                 for i in range(n):
                     moments[i], slopes[i] = _moment(discs, i, logs[p, i] + result[p, i] + length * change[i])

@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor
 
+from cyscan.metrics.eigenvalues import invariants
 from cyscan.metrics.fused import BARRIER, CLIP
 
 
 def monge_ampere(
-    hessian: Tensor, log_eta: Tensor, weight: Tensor, scale: float, floor: float
+    hessian: Tensor, log_eta: Tensor, weight: Tensor, scale: float | Tensor, floor: float | Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """For the metric 1 + hessian in a unitary frame: a sum with the loss's gradient, the residuals, the shortfalls.
 
@@ -16,14 +17,11 @@ def monge_ampere(
     shortfall is how far the least eigenvalue lies below `floor`. It is penalised whatever the point's weight, so that
     rare places stay positive too.
     """
-    n = hessian.shape[-1]
-    packed = torch.eye(n, device=hessian.device) + hessian
-    eigenvalues = torch.linalg.eigvalsh(torch.complex(packed + packed.mT, packed - packed.mT) / 2)
-    residual = log_eta.exp() * eigenvalues.prod(1) - 1
-    shortfall = (floor - eigenvalues[:, 0]).relu()
+    determinant, least, size = invariants(torch.eye(hessian.shape[-1], device=hessian.device) + hessian)
+    residual = log_eta.exp() * determinant - 1
+    shortfall = (floor - least).relu()
     with torch.no_grad():
-        cofactors = torch.where(torch.eye(n, dtype=torch.bool, device=hessian.device), 1, eigenvalues[:, None]).prod(2)
         slope = weight * residual / (residual.square() + scale**2).sqrt()
-        slope *= (CLIP / (slope.abs() * log_eta.exp() * cofactors.square().mean(1).sqrt())).clamp(max=1)
+        slope *= (CLIP / (slope.abs() * log_eta.exp() * size)).clamp(max=1)
         push = BARRIER * (shortfall / floor).clamp(max=1)
     return (slope * residual + push * shortfall).sum(), residual.detach(), shortfall.detach()
