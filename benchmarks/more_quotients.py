@@ -2,8 +2,8 @@
 
     python benchmarks/more_quotients.py [--depth 1] [--first 1] [--last 7890] [--seconds 1]
 
-It searches each CICY's favourable matrix, and the representations of its original one, in one process. Unlike a scan, it
-tests smoothness only where that could add a row. It reads the lists and the table from ../shared.
+It searches each CICY's favourable matrix, and the representations of its original one, in one process. Unlike a scan,
+it tests smoothness only where that could add a row. It reads the lists and the table from ../shared.
 """
 
 import argparse

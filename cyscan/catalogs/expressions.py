@@ -3,8 +3,9 @@
 import cmath
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from operator import add
+from typing import Any, NamedTuple
 
 from cyscan.errors import InputError
 from cyscan.geometry.polynomial import MAX_DEGREE, Polynomial
@@ -14,11 +15,20 @@ MAX_PRODUCTS = 1_000_000
 
 _TOKEN = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[A-Za-z]+(?:_?[0-9]+)?|\*\*|\S")
 _VARIABLE = re.compile(r"[xz]_?([0-9]{1,4})", re.IGNORECASE)
-_CONSTANTS = {"i": 1j, "j": 1j, "pi": cmath.pi}
-_FUNCTIONS = {"exp": cmath.exp, "sqrt": cmath.sqrt}
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 
-Terms = dict[tuple[int, ...], complex]
+Terms = dict[tuple[int, ...], Any]
+
+
+class Numbers(NamedTuple):
+    """The kind of number that a text is evaluated in."""
+
+    literal: Callable[[str], Any]
+    constants: Mapping[str, Any]
+    functions: Mapping[str, Callable[[Any], Any]]
+
+
+_FLOATS = Numbers(complex, {"i": 1j, "j": 1j, "pi": complex(cmath.pi)}, {"exp": cmath.exp, "sqrt": cmath.sqrt})
 
 
 def parse_polynomial(text: str, coordinates: int, parameters: Mapping[str, complex] | None = None) -> Polynomial:
@@ -27,29 +37,37 @@ def parse_polynomial(text: str, coordinates: int, parameters: Mapping[str, compl
     >>> parse_polynomial("(x0 + I x1)^2", 2).coefficients.tolist()
     [(-1+0j), 2j, (1+0j)]
     """
-    parser = _Parser(text.replace("−", "-"), coordinates, parameters or {})
-    try:
-        terms = parser.sum(0)
-    except (OverflowError, ZeroDivisionError):
-        raise parser.error("a number overflows or is divided by zero") from None
-    if parser.peek():
-        raise parser.error(f"unexpected {parser.peek()!r}")
+    terms = _Parser(text, coordinates, parameters or {}, _FLOATS).whole()
     return Polynomial.from_terms(list(terms), list(terms.values()), coordinates)
+
+
+def parse_number(text: str, numbers: Numbers) -> Any:
+    """The same without coordinates, in another kind of number."""
+    return _Parser(text, 0, {}, numbers).whole()[()]
 
 
 def names_in(text: str) -> set[str]:
     """The names in a polynomial that can only be parameters."""
     names = {token for token in _TOKEN.findall(text) if token[0].isalpha() and not _VARIABLE.fullmatch(token)}
-    return {name for name in names if name.lower() not in {*_CONSTANTS, *_FUNCTIONS}}
+    return {name for name in names if name.lower() not in {*_FLOATS.constants, *_FLOATS.functions}}
 
 
 class _Parser:
-    def __init__(self, text: str, coordinates: int, parameters: Mapping[str, complex]) -> None:
-        self.parameters = parameters
+    def __init__(self, text: str, coordinates: int, parameters: Mapping[str, complex], numbers: Numbers) -> None:
+        self.parameters, self.numbers, text = parameters, numbers, text.replace("−", "-")
         self.tokens = [(match[0], match.start()) for match in _TOKEN.finditer(text)] + [("", len(text))]
         self.position = 0
         self.products = 0
         self.one = (0,) * coordinates
+
+    def whole(self) -> Terms:
+        try:
+            terms = self.sum(0)
+        except (OverflowError, ZeroDivisionError):
+            raise self.error("a number overflows or is divided by zero") from None
+        if self.peek():
+            raise self.error(f"unexpected {self.peek()!r}")
+        return terms
 
     def peek(self) -> str:
         return self.tokens[self.position][0]
@@ -65,7 +83,7 @@ class _Parser:
         return InputError(f"at character {self.tokens[self.position][1] + 1}: {cause}")
 
     def sum(self, depth: int) -> Terms:
-        total = defaultdict(complex, self.product(depth))
+        total = defaultdict(int, self.product(depth))
         while self.peek() in ("+", "-"):
             for monomial, coefficient in self.product(depth).items():
                 total[monomial] += coefficient
@@ -106,40 +124,41 @@ class _Parser:
             if not self.take(_CLOSING[token]):
                 raise self.error(f"expected {_CLOSING[token]!r}")
             return terms
-        if token.lower() in _FUNCTIONS:
+        if function := self.numbers.functions.get(token.lower()):
             self.position += 1
             if self.peek() not in _CLOSING:
                 raise self.error(f"{token} needs brackets")
-            return {self.one: _FUNCTIONS[token.lower()](self.number(self.atom(depth + 1), f"the argument of {token}"))}
-        if variable := _VARIABLE.fullmatch(token):
+            return {self.one: function(self.number(self.atom(depth + 1), f"the argument of {token}"))}
+        if self.one and (variable := _VARIABLE.fullmatch(token)):
             if int(variable[1]) >= len(self.one):
                 raise self.error(f"there is no {token}: the coordinates are x0 to x{len(self.one) - 1}")
             terms = {tuple(int(i == int(variable[1])) for i in range(len(self.one))): 1}
         elif token in self.parameters:
-            terms = {self.one: self.parameters[token]}
-        elif token.lower() in _CONSTANTS:
-            terms = {self.one: _CONSTANTS[token.lower()]}
+            terms = {self.one: complex(self.parameters[token])}
+        elif token.lower() in self.numbers.constants:
+            terms = {self.one: self.numbers.constants[token.lower()]}
         elif re.match(r"\.?[0-9]", token):
-            terms = {self.one: complex(float(token))}
+            terms = {self.one: self.numbers.literal(token)}
         elif token[:1].isalpha():
-            raise self.error(
-                f"unknown name {token!r}: it is neither one of x0 to x{len(self.one) - 1} nor under `parameters`"
-            )
+            hint = f": it is neither one of x0 to x{len(self.one) - 1} nor under `parameters`"
+            raise self.error(f"unknown name {token!r}" + hint * bool(self.one))
         else:
-            raise self.error(f"unexpected {token!r}" if token else "the polynomial ends too soon")
+            raise self.error(
+                f"unexpected {token!r}" if token else f"the {'polynomial' if self.one else 'number'} ends too soon"
+            )
         self.position += 1
         return terms
 
-    def number(self, terms: Terms, what: str) -> complex:
+    def number(self, terms: Terms, what: str) -> Any:
         if set(terms) != {self.one}:
             raise self.error(f"{what} must be a number")
-        return complex(terms[self.one])
+        return terms[self.one]
 
     def multiply(self, left: Terms, right: Terms) -> Terms:
         self.products += len(left) * len(right)
         if self.products > MAX_PRODUCTS:
             raise self.error(f"multiplying out takes more than the limit of {MAX_PRODUCTS} products")
-        terms: Terms = defaultdict(complex)
+        terms: Terms = defaultdict(int)
         for first, a in left.items():
             for second, b in right.items():
                 terms[tuple(map(add, first, second))] += a * b

@@ -1,5 +1,6 @@
 """h11 of a complete intersection of dimension three or more. On a threefold, h21 = h11 - euler / 2 follows."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -24,28 +25,39 @@ def batyrev_h11(points: Ints, newton_vertices: Ints) -> int:
 
 
 def cicy_h11(configuration: Ints) -> int | None:
-    """h11 of a CICY, or None where it is a product, is disconnected, or has too many factors.
+    """h11 of a CICY, or None where it is a product, is disconnected, or has too many factors."""
+    if len(configuration) > MAX_FACTORS:
+        return None
+    factors = configuration.sum(1) - 1
+
+    def h11(rows: Ints, equations: Ints, dimension: int) -> int | None:
+        return _rational_h11(tuple(factors[rows].tolist()), tuple(configuration[rows][:, equations].ravel().tolist()))
+
+    return h2_trace(configuration, np.arange(len(configuration)), h11)
+
+
+def h2_trace(configuration: Ints, cycle_of_row: Ints, on_image: Callable[[Ints, Ints, int], int | None]) -> int | None:
+    """The trace on H^2(X) of a map that permutes the rows in those cycles. That of the identity is h11.
 
     By Lefschetz's theorem each factor gives one class, except where a set of factors, with the equations that lie
-    wholly inside it, defines a point, a curve or a surface onto which X maps. These are rational, so their Euler
-    numbers give their h11. Each adds what its own subsets have not accounted for.
+    wholly inside it, defines a point, a curve or a surface onto which X maps. Each set of cycles that does so adds what
+    its own subsets have not accounted for. `on_image(cycles, equations, dimension)` is the trace on the H^2 of that
+    image, or None if it is not rational, and then so is the result.
     """
-    rows = len(configuration)
-    if rows > MAX_FACTORS:
-        return None
-    factors, bits = configuration.sum(1) - 1, 1 << np.arange(rows)
-    supports, subsets = bits @ (configuration > 0), np.arange(1, 1 << rows)
+    members = cycle_of_row == np.arange(cycle_of_row.max() + 1)[:, None]
+    bits, subsets = 1 << np.arange(len(members)), np.arange(1, 1 << len(members))
+    supports, fixed = bits @ (members @ configuration > 0), int(bits[members.sum(1) == 1].sum())
     inside = (subsets[:, None] & supports) == supports
-    dimensions = ((subsets[:, None] & bits) > 0) @ factors - inside.sum(1)
+    dimensions = ((subsets[:, None] & bits) > 0) @ (members @ (configuration.sum(1) - 1)) - inside.sum(1)
     excess: dict[int, int] = {}
     for subset in subsets[dimensions <= 2].tolist():  # ascending, so subsets come first
-        chosen = (subset & bits) > 0
-        block = configuration[chosen][:, inside[subset - 1]]
-        h11 = _rational_h11(tuple(factors[chosen].tolist()), tuple(block.ravel().tolist()))
-        if h11 is None:
+        trace = on_image(np.flatnonzero(subset & bits), np.flatnonzero(inside[subset - 1]), dimensions[subset - 1])
+        if trace is None:
             return None
-        excess[subset] = h11 - subset.bit_count() - sum(e for part, e in excess.items() if part & subset == part)
-    return rows + sum(excess.values())
+        below = sum(value for part, value in excess.items() if part & subset == part)
+        if value := int(trace) - (subset & fixed).bit_count() - below:
+            excess[subset] = value
+    return fixed.bit_count() + sum(excess.values())
 
 
 @lru_cache(maxsize=100_000)

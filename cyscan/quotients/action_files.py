@@ -2,26 +2,24 @@
 
 import math
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from fractions import Fraction
-from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
+from cyscan.arrays import Ints
 from cyscan.catalogs.cicy_lists import CicyRecord, read_cicy_list
 from cyscan.catalogs.documents import Integer, Model, read_document, validate
-from cyscan.catalogs.expressions import parse_polynomial
 from cyscan.catalogs.mathematica import Rule
-from cyscan.errors import InputError, OutOfScope, located
+from cyscan.errors import InputError, located
 from cyscan.geometry.splitting import threefold_configuration
-from cyscan.quotients.actions import MAX_LEVEL, GroupAction
+from cyscan.quotients.actions import MAX_LEVEL, Action, GroupAction
+from cyscan.quotients.cyclotomic import read_entry
+from cyscan.quotients.dense import DenseAction
 from cyscan.quotients.family import invariant_family
-from cyscan.quotients.fields import MAX_ROOT_ORDER, turn_of
 from cyscan.quotients.groups import named_group
 
 MAX_GENERATORS = 16
@@ -48,17 +46,18 @@ class ListedAction:
     """An entry of Braun's classification. A damaged one has a `problem` in place of its action."""
 
     cicy: int | None
-    action: GroupAction | None
+    action: Action | None
     gap_id: tuple[int, int] | None = None
     h11: int | None = None  # of the quotient, where the list gives them
     h21: int | None = None
     problem: str | None = None
 
 
-def action_from_matrices(geometry: Any, group: str, coordinate_action: Any, polynomial_action: Any) -> GroupAction:
+def action_from_matrices(geometry: Any, group: str, coordinate_action: Any, polynomial_action: Any) -> Action:
     """A checked action from a matrix g and a matrix r for each generator, with p(g x) = r p(x).
 
-    Entries are 0 or roots of unity: numbers, or text such as "rt[3]^2", "-i" and "exp(2 pi i/5)".
+    Entries are cyclotomic: numbers, or text such as "rt[3]^2", "-i" and "(1 + sqrt(5))/2". Monomial matrices of roots
+    of unity give a `GroupAction`, and any others a `DenseAction`.
 
     >>> action_from_matrices([[2], [2], [2], [2]], "Z2", [np.diag([1, -1] * 4)], [[[1]]])
     <GroupAction of Z2 on [[2], [2], [2], [2]]>
@@ -73,19 +72,13 @@ def action_from_matrices(geometry: Any, group: str, coordinate_action: Any, poly
         raise InputError(
             f"an action needs 1 to {MAX_GENERATORS} matrices, one per generator, not {len(coordinate_action)}"
         )
-    generators = []
-    for index, (g, r) in enumerate(zip(coordinate_action, polynomial_action), start=1):
+    entries = np.full((len(coordinate_action), count + equations, count + equations), read_entry(0))
+    for index, (both, g, r) in enumerate(zip(entries, coordinate_action, polynomial_action), start=1):
         with located(f"generator {index}, on the coordinates"):
-            entries = _monomial_matrix(g, count)
+            both[:count, :count] = _matrix(g, count)
         with located(f"generator {index}, on the polynomials"):
-            generators.append(entries + [(count + column, turn) for column, turn in _monomial_matrix(r, equations)])
-    level = math.lcm(*(turn.denominator for generator in generators for _, turn in generator))
-    if level > MAX_LEVEL:
-        raise InputError(f"the roots of unity have a common order of {level}, past the limit of {MAX_LEVEL}")
-    images, phases = np.array([[(column, int(turn * level)) for column, turn in g] for g in generators]).transpose(
-        2, 0, 1
-    )
-    action = GroupAction(configuration, group, images.copy(), phases.copy(), level).checked()
+            both[count:, count:] = _matrix(r, equations)
+    action = _action(configuration, group, entries).checked()
     if not invariant_family(action).independent:
         raise InputError(
             "the action has no linearly independent invariant polynomials; the convention is p(g x) = r p(x)"
@@ -93,13 +86,13 @@ def action_from_matrices(geometry: Any, group: str, coordinate_action: Any, poly
     return action
 
 
-def action_from_json(document: Any) -> GroupAction:
-    """The action that the keys of an action file describe. `GroupAction.to_json` writes them."""
+def action_from_json(document: Any) -> Action:
+    """The action that the keys of an action file describe. `Action.to_json` writes them."""
     entry = validate(ActionFile, document)
     return action_from_matrices(entry.configuration, entry.group, entry.coordinate_action, entry.polynomial_action)
 
 
-def read_actions(path: str | os.PathLike[str]) -> list[GroupAction]:
+def read_actions(path: str | os.PathLike[str]) -> list[Action]:
     """A JSON or YAML file that holds one action, or a list of them."""
     with located(os.fspath(path)):
         document = read_document(Path(path).expanduser())
@@ -145,44 +138,22 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
-def _monomial_matrix(matrix: Any, size: int) -> list[tuple[int, Fraction]]:
-    """The column and the phase, in turns, of the entry in each row."""
+def _matrix(matrix: Any, size: int) -> list[list[Any]]:
     if not _is_list(matrix) or len(matrix) != size or any(not _is_list(row) or len(row) != size for row in matrix):
         raise InputError(f"expected a matrix of {size} rows of {size} entries")
-    entries = []
+    rows = []
     for index, row in enumerate(matrix, start=1):
         with located(f"row {index}"):
-            values = [(column, value) for column, entry in enumerate(row) if (value := _number(entry))]
-            if len(values) != 1:
-                raise (OutOfScope if values else InputError)(
-                    f"it has {len(values)} entries that are not zero; use a basis in which each row has exactly one"
-                )
-            ((column, value),) = values
-            if (turn := turn_of(value)) is None or abs(abs(value) - 1) > 1e-12:
-                raise InputError(
-                    f"{str(row[column])[:40]} is not a root of unity of order up to {MAX_ROOT_ORDER}; "
-                    "write one exactly, such as rt[3]^2 for exp(4 pi i/3)"
-                )
-            entries.append((column, turn))
-    return entries
+            rows.append(list(map(read_entry, row)))
+    return rows
 
 
-def _number(entry: Any) -> complex:
-    if isinstance(entry, str):
-        return _parsed(entry.strip())
-    entry = entry.item() if isinstance(entry, np.number) else entry
-    if isinstance(entry, bool) or not isinstance(entry, int | float | complex) or not abs(entry) < 1e9:
-        raise InputError(f"expected 0 or a root of unity, not {str(entry)[:40]}")
-    return complex(entry)
-
-
-@lru_cache(maxsize=1024)
-def _parsed(text: str) -> complex:
-    if re.fullmatch(r"[-+]?0+\.?0*", text):
-        return 0
-    formula = re.sub(r"rt\s*[\[(]\s*([0-9]+)\s*[\])]", r"(exp(2 pi i/\1))", re.sub(r"(?i)\bsqrt", "SQRT", text))
-    with located(repr(text[:40])):
-        polynomial = parse_polynomial(re.sub(r"\b[Ee]\s*\^", "(exp(1))^", formula), 1)
-        if polynomial.exponents.any():
-            raise InputError("expected a number")
-    return complex(polynomial.coefficients[0])
+def _action(configuration: Ints, group: str, entries: Any) -> Action:
+    used = entries.astype(bool)
+    if (used.sum(2) != 1).any() or not all(entry.polar and entry.polar[0] == 1 for entry in entries[used]):
+        return DenseAction(configuration, group, entries)
+    turns = [entry.polar[1] for entry in entries[used]]
+    if (level := math.lcm(*(turn.denominator for turn in turns))) > MAX_LEVEL:
+        raise InputError(f"the roots of unity have a common order of {level}, past the limit of {MAX_LEVEL}")
+    phases = np.reshape([int(turn * level) for turn in turns], entries.shape[:2])
+    return GroupAction(configuration, group, used.argmax(2), phases, level)

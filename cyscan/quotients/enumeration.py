@@ -14,7 +14,7 @@ import numpy as np
 from cyscan.arrays import Ints
 from cyscan.geometry.canonical import canonical_order
 from cyscan.geometry.splitting import threefold_configuration
-from cyscan.quotients.actions import GroupAction
+from cyscan.quotients.actions import Action, GroupAction
 from cyscan.quotients.budget import UNLIMITED, Budget
 from cyscan.quotients.family import invariant_family
 from cyscan.quotients.fixed_loci import met_components
@@ -22,6 +22,7 @@ from cyscan.quotients.groups import AbelianGroup, abelian_group
 from cyscan.quotients.indices import index_divisor, trace_bounds
 from cyscan.quotients.lifts import Label, Lift, Lifts
 from cyscan.quotients.permutations import RowAction, row_actions, symmetries_of
+from cyscan.quotients.reduction import monomial_action
 
 
 def enumerate_actions(
@@ -72,19 +73,21 @@ def _rows_can_move(configuration: Ints, bounds: list[int], group: AbelianGroup) 
     return all(count % (group.m // math.gcd(group.m, sum(row))) == 0 for row, count in kinds.items())
 
 
-def equivalent(first: GroupAction, second: GroupAction, budget: Budget = UNLIMITED) -> bool:
+def equivalent(one: Action, other: Action, budget: Budget = UNLIMITED) -> bool:
     """Whether two actions of a group that can be enumerated are equivalent, in any order of rows and columns."""
-    group = abelian_group(first.group)
-    first, second = (action.permuted(*canonical_order(action.configuration)) for action in (first, second))
-    if first.group != second.group or not np.array_equal(first.configuration, second.configuration):
+    if one.group != other.group:
+        return False
+    group = abelian_group(one.group)
+    first, second = (monomial_action(a).permuted(*canonical_order(a.configuration)) for a in (one, other))
+    if not np.array_equal(first.configuration, second.configuration):
         return False
     modulus = group.m**2 * math.lcm(first.level, second.level)
-    one, other = _lift(first, group, modulus), _lift(second, group, modulus)
-    row_action = RowAction(group, first.row_of[one[0][:, first.starts]], symmetries_of(first.configuration, budget))
-    for automorphism, symmetries in row_action.relabellings(second.row_of[other[0][:, second.starts]]):
+    ours, theirs = _lift(first, group, modulus), _lift(second, group, modulus)
+    row_action = RowAction(group, first.row_of[ours[0][:, first.starts]], symmetries_of(first.configuration, budget))
+    for automorphism, symmetries in row_action.relabellings(second.row_of[theirs[0][:, second.starts]]):
         lifts = Lifts(first.configuration, row_action, modulus)
-        label = lifts.label(*lifts.relabelled(other, automorphism, symmetries[0]))
-        return label in lifts.equivalents(lifts.label(*one), row_action.normaliser(budget), budget)
+        label = lifts.label(*lifts.relabelled(theirs, automorphism, symmetries[0]))
+        return label in lifts.equivalents(lifts.label(*ours), row_action.normaliser(budget), budget)
     return False
 
 

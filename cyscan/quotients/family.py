@@ -1,68 +1,101 @@
-"""The invariant polynomials of an action: all p with p(g x) = r p(x).
+"""The invariant polynomials of an action: all p with p(g x) = r p(x)."""
 
-The group permutes the terms (equation, monomial) up to phases. Each orbit whose stabiliser has no phase gives one
-member of a basis, and the other orbits cannot occur.
-"""
-
+from abc import ABC, abstractmethod
+from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
+from typing import Any
 
 import numpy as np
-from flint import nmod_mat
 
 from cyscan.arrays import Complexes, Ints
-from cyscan.errors import InputError
+from cyscan.errors import InputError, OutOfScope
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.geometry.canonical import Matrix, as_matrix
 from cyscan.geometry.polynomial import Polynomial
 from cyscan.identity import stream
-from cyscan.quotients.actions import GroupAction
-from cyscan.quotients.fields import PrimeField, prime_field
+from cyscan.quotients.actions import Action, GroupAction
+from cyscan.quotients.fields import PrimeField
+from cyscan.quotients.reduction import Reduction, reduction
+
+MAX_DENSE_TERMS = 1_000
 
 
 @dataclass(frozen=True, eq=False)
-class Family:
-    """Term k adds c[parameters[k]] exp(2 pi i phases[k] / level) x^exponents[k] to equation equations[k], for any c."""
+class Member:
+    """Equations over a finite field. Term k adds values[k] x^exponents[k] to equation equations[k]."""
 
-    action: GroupAction
+    field: PrimeField
     equations: Ints  # (terms,), ascending
     exponents: Ints  # (terms, coordinates)
+    values: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class FiniteFamily:
+    """The invariants of a reduction, in its basis. Invariant parameters[k] has units[k] on term terms[k]."""
+
+    reduction: Reduction
+    equations: Ints
+    exponents: Ints
     parameters: Ints
-    phases: Ints
+    terms: Ints
+    units: Ints
+
+    @property
+    def dimension(self) -> int:
+        return int(self.parameters.max(initial=-1)) + 1
+
+    def member(self, seed: int) -> Member:
+        field, values = self.reduction.field, np.zeros(len(self.equations), np.int64)
+        drawn = stream("finite member", seed).integers(1, field.prime, self.dimension)
+        np.add.at(values, self.terms, drawn[self.parameters] * self.units % field.prime)
+        return Member(field, self.equations, self.exponents, values % field.prime)
+
+
+class Family(ABC):
+    """The invariant members of a configuration. `invariant_family` makes one."""
+
+    def __init__(self, action: Action) -> None:
+        self.action, self._finite = action, dict[int, FiniteFamily]()
+        self.equations, self.exponents = terms_of(as_matrix(action.configuration))
 
     @property
     def dimension(self) -> int:
         """The number of free coefficients."""
-        return int(self.parameters.max(initial=-1)) + 1
+        return self.finite(0).dimension
 
     @cached_property
     def independent(self) -> bool:
         """Whether the equations of a generic member are linearly independent; in particular, none is zero."""
-        columns = as_matrix(self.action.configuration.T)
-        if len(set(self.equations.tolist())) < len(columns):
-            return False
-        if len(set(columns)) == len(columns):
-            return True
-        _, monomials = np.unique(self.exponents @ hashes(self.exponents.shape[1]), return_inverse=True)
-        matrix = np.zeros((len(columns), monomials.max() + 1), np.int64)
+        count = self.action.configuration.shape[1]
         for attempt in range(2):  # an unlucky member has too low a rank, never too high
-            field, matrix[self.equations, monomials] = self.finite_member(attempt)
-            if nmod_mat(matrix.tolist(), field.prime).rank() == len(columns):
+            member = self.finite(attempt).member(attempt)
+            names, monomials = np.unique(member.exponents @ hashes(self.exponents.shape[1]), return_inverse=True)
+            matrix = np.zeros((count, len(names)), np.int64)
+            matrix[member.equations, monomials] = member.values
+            if member.field.rank(matrix) == count:
                 return True
         return False
+
+    def finite(self, attempt: int) -> FiniteFamily:
+        """Over one of two finite fields, in turn."""
+        if attempt % 2 not in self._finite:
+            self._finite[attempt % 2] = self._reduced(reduction(self.action, attempt % 2))
+        return self._finite[attempt % 2]
 
     def random_member(self, seed: int = 0) -> CalabiYau:
         """The manifold of `random_polynomials`. It is smooth only if `smoothness` says so."""
         return manifold_of(as_matrix(self.action.configuration)).with_polynomials(self.random_polynomials(seed))
 
     def random_polynomials(self, seed: int = 0) -> list[Polynomial]:
-        """The mean over the group of ordinary random equations: Kostlan's distribution, given that it is invariant."""
+        """The mean over the group of the ordinary random equations of that seed.
+
+        If the matrices are unitary, that is Kostlan's distribution, given that the equations are invariant.
+        """
         if not self.independent:
             raise InputError("the action has no linearly independent invariant polynomials")
-        ordinary = replace(manifold_of(as_matrix(self.action.configuration)), seed=seed)
-        sums = np.zeros(self.dimension, complex)
-        np.add.at(sums, self.parameters, self._coefficients(ordinary)[0] / self._roots)
-        values = (sums / np.bincount(self.parameters))[self.parameters] * self._roots
+        values = self._mean(self._coefficients(replace(manifold_of(as_matrix(self.action.configuration)), seed=seed)))
         chosen = self.equations == np.arange(self.action.configuration.shape[1])[:, None]
         count = self.exponents.shape[1]
         return [Polynomial.from_terms(self.exponents[k].tolist(), values[k], count) for k in chosen]
@@ -71,45 +104,133 @@ class Family:
         """Whether the manifold's equations, as they are written, obey p(g x) = r p(x) to within rounding."""
         if manifold.configuration is None or not np.array_equal(manifold.configuration, self.action.configuration):
             return False
-        values, others = self._coefficients(manifold)
-        values, first = values / self._roots, np.unique(self.parameters, return_index=True)[1]
-        return not others and np.allclose(values, values[first][self.parameters], rtol=1e-12, atol=0)
+        return self._holds(self._coefficients(manifold))
 
-    def _coefficients(self, manifold: CalabiYau) -> tuple[Complexes, bool]:
+    def _coefficients(self, manifold: CalabiYau) -> Complexes:
         given = {
             (j, *m): c for j, p in enumerate(manifold.polynomials) for m, c in zip(p.exponents.tolist(), p.coefficients)
         }
         terms = np.column_stack([self.equations, self.exponents]).tolist()
-        return np.array([given.pop(tuple(term), 0) for term in terms]), bool(given)
+        return np.array([given.get(tuple(term), 0j) for term in terms])
 
-    @property
-    def _roots(self) -> Complexes:
-        return np.exp(2j * np.pi * self.phases / self.action.level).astype(complex)
+    @abstractmethod
+    def _reduced(self, finite: Reduction) -> FiniteFamily: ...
 
-    def units(self, field: PrimeField) -> Ints:
-        """Each term's root of unity in the field."""
-        distinct, place = np.unique(self.phases, return_inverse=True)
-        return np.array([field.phase(phase, self.action.level) for phase in distinct], np.int64)[place]
+    @abstractmethod
+    def _mean(self, values: Complexes) -> Complexes: ...
 
-    def finite_member(self, attempt: int) -> tuple[PrimeField, Ints]:
-        """The coefficient of each term in a random member, over a field that holds every element's eigenvalues."""
-        field = prime_field(self.action.level * self.action.order, attempt % 2)
-        values = stream("finite member", attempt).integers(1, field.prime, self.dimension)
-        return field, values[self.parameters] * self.units(field) % field.prime
+    @abstractmethod
+    def _holds(self, values: Complexes) -> bool: ...
+
+
+class _MonomialFamily(Family):
+    """The group permutes the terms up to phases. Each orbit whose stabiliser has no phase gives one invariant."""
+
+    def __init__(self, action: GroupAction) -> None:
+        super().__init__(action)
+        count, elements = self.exponents.shape[1], action.elements
+        words, equations = hashes(elements.images.shape[1])[elements.images], count + self.equations
+        keys = words[:, :count] @ self.exponents.T + words[:, equations]  # (order, terms): where each term goes
+        phases = (elements.phases[:, :count] @ self.exponents.T - elements.phases[:, equations]) % action.level
+        self.kept = ~((keys == keys[0]) & (phases != 0)).any(0)
+        keys, phases, self.level = keys[:, self.kept], phases[:, self.kept], action.level
+        _, self.parameters = np.unique(keys.min(0), return_inverse=True)
+        self.phases = -np.take_along_axis(phases, keys.argmin(0)[None], axis=0)[0] % action.level
+
+    @cached_property
+    def independent(self) -> bool:
+        """Without a finite field, where the terms tell."""
+        columns = as_matrix(self.action.configuration.T)
+        if len(set(self.equations[self.kept].tolist())) < len(columns):
+            return False
+        return len(set(columns)) == len(columns) or super().independent
+
+    def _reduced(self, finite: Reduction) -> FiniteFamily:
+        terms, units = np.arange(len(self.phases)), finite.field.phases(self.phases, self.level)
+        return FiniteFamily(finite, self.equations[self.kept], self.exponents[self.kept], self.parameters, terms, units)
+
+    def _mean(self, values: Complexes) -> Complexes:
+        roots, sizes = np.exp(2j * np.pi * self.phases / self.level), np.bincount(self.parameters)
+        sums, mean = np.zeros(len(sizes), complex), np.zeros_like(values)
+        np.add.at(sums, self.parameters, values[self.kept] / roots)
+        mean[self.kept] = (sums / sizes)[self.parameters] * roots
+        return mean
+
+    def _holds(self, values: Complexes) -> bool:
+        return np.allclose(self._mean(values), values, rtol=1e-12, atol=0)
+
+
+class _DenseFamily(Family):
+    """Each generator is a linear map of the coefficients, and the invariants are the vectors that they all fix."""
+
+    def __init__(self, action: Action) -> None:
+        super().__init__(action)
+        if len(self.equations) > MAX_DENSE_TERMS:
+            raise OutOfScope(
+                f"the equations can have {len(self.equations)} terms, past the limit of {MAX_DENSE_TERMS} "
+                "for matrices that are not monomial"
+            )
+
+    def _reduced(self, finite: Reduction) -> FiniteFamily:
+        generators, identity = finite.matrices[self.action.elements.steps[0]], np.eye(len(self.equations), dtype=int)
+        maps = [finite_substitution(self.action.configuration, matrix, finite.field) for matrix in generators]
+        basis = finite.field.kernel(np.vstack([matrix - identity for matrix in maps]))
+        kept = basis.any(0)
+        places = np.nonzero(basis := basis[:, kept])
+        return FiniteFamily(finite, self.equations[kept], self.exponents[kept], *places, basis[places])
+
+    @cached_property
+    def _maps(self) -> list[Complexes]:
+        pairs = zip(*self.action.matrices())
+        return [_substitution(self.action.configuration, g, np.linalg.inv(r)).astype(complex) for g, r in pairs]
+
+    def _mean(self, values: Complexes) -> Complexes:
+        mean = np.mean(self.action.elements.products(values, self._maps, lambda v, matrix: matrix @ v), axis=0)
+        return np.where(abs(mean) > 1e-14 * self._largest(abs(mean)), mean, 0)
+
+    def _holds(self, values: Complexes) -> bool:
+        return all((abs(m @ values - values) <= 1e-10 * self._largest(abs(m) @ abs(values))).all() for m in self._maps)
+
+    def _largest(self, sizes: Any) -> Any:
+        """For each term, the largest in its equation."""
+        return np.maximum.reduceat(sizes, np.unique(self.equations, return_index=True)[1])[self.equations]
 
 
 @lru_cache(maxsize=64)
-def invariant_family(action: GroupAction) -> Family:
-    equations, exponents = terms_of(as_matrix(action.configuration))
-    count, elements = exponents.shape[1], action.elements
-    words = hashes(elements.images.shape[1])[elements.images]
-    keys = words[:, :count] @ exponents.T + words[:, count + equations]  # (order, terms): where each term goes
-    phases = (elements.phases[:, :count] @ exponents.T - elements.phases[:, count + equations]) % action.level
-    kept = ~((keys == keys[0]) & (phases != 0)).any(0)
-    keys, phases = keys[:, kept], phases[:, kept]
-    _, parameters = np.unique(keys.min(0), return_inverse=True)
-    to_least = np.take_along_axis(phases, keys.argmin(0)[None], axis=0)[0]
-    return Family(action, equations[kept], exponents[kept], parameters, -to_least % action.level)
+def invariant_family(action: Action) -> Family:
+    return _MonomialFamily(action) if isinstance(action, GroupAction) else _DenseFamily(action)
+
+
+def finite_substitution(configuration: Ints, matrix: Ints, field: PrimeField) -> Ints:
+    """The map p(x) -> r^-1 p(g x) on the coefficients of `terms_of`, for g and r along the matrix's diagonal."""
+    count = configuration.sum()
+    exact = _substitution(configuration, matrix[:count, :count], field.inverse(matrix[count:, count:]))
+    return (exact % field.prime).astype(np.int64)
+
+
+def _substitution(configuration: Ints, g: Any, mixing: Any) -> Any:
+    """The map p(x) -> mixing p(g x), in Python's numbers. A term is an integer with a byte for each symbol's power."""
+    equations, exponents = terms_of(as_matrix(configuration))
+    linear = [{1 << 8 * j: value for j, value in enumerate(row) if value} for row in g.tolist()]
+    linear += [{1 << 8 * j: value for j, value in enumerate(row, len(g)) if value} for row in mixing.T.tolist()]
+
+    @cache
+    def image(symbols: tuple[int, ...]) -> dict[int, Any]:
+        if len(symbols) == 1:
+            return linear[symbols[0]]
+        product: dict[int, Any] = defaultdict(int)
+        for first, a in image(symbols[:-1]).items():
+            for second, b in linear[symbols[-1]].items():
+                product[first + second] += a * b
+        return product
+
+    terms = [(*np.arange(len(g)).repeat(m).tolist(), len(g) + j) for j, m in zip(equations.tolist(), exponents)]
+    place = {sum(1 << 8 * symbol for symbol in term): k for k, term in enumerate(terms)}
+    result = np.zeros((len(terms), len(terms)), object)
+    for k, term in enumerate(terms):
+        for name, value in image(term).items():
+            result[place[name], k] = value
+    return result
 
 
 @lru_cache(maxsize=16)

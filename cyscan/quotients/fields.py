@@ -3,11 +3,16 @@
 import cmath
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import Any, Self
 
-from flint import fmpz
+import numpy as np
+from flint import fmpz, nmod_mat
+
+from cyscan.arrays import Ints
 
 LARGEST = 2**31  # so that a product of two residues fits a machine word
 MAX_ROOT_ORDER = 1_000
@@ -24,9 +29,30 @@ class PrimeField:
     root: int
     order: int
 
+    @classmethod
+    def of(cls, prime: int, order: int) -> Self:
+        divisors = [int(q) for q, _ in fmpz(order).factor()]
+        roots = (pow(base, (prime - 1) // order, prime) for base in itertools.count(2))
+        return cls(prime, next(r for r in roots if all(pow(r, order // q, prime) != 1 for q in divisors)), order)
+
     def phase(self, phase: int, level: int) -> int:
         """exp(2 pi i phase / level), where the level divides the order."""
         return pow(self.root, int(phase) * (self.order // level) % self.order, self.prime)
+
+    def phases(self, phases: Ints, level: int) -> Ints:
+        distinct, place = np.unique(phases, return_inverse=True)
+        return np.array([self.phase(phase, level) for phase in distinct], np.int64)[place]
+
+    def log(self, value: int) -> int:
+        """The phase, out of `order`, of a non-zero number's part among the powers of `root`.
+
+        The rest of prime - 1 must have no factor in common with the order.
+        """
+        return self._logs[pow(int(value), (self.prime - 1) // self.order, self.prime)]
+
+    @cached_property
+    def _logs(self) -> dict[int, int]:
+        return {pow(self.root, k * (self.prime - 1) // self.order, self.prime): k for k in range(self.order)}
 
     def value(self, terms: Exact) -> int:
         return (
@@ -37,15 +63,58 @@ class PrimeField:
             % self.prime
         )
 
+    def product(self, left: Ints, right: Ints) -> Ints:
+        """Of matrices or stacks of them, in two halves so that no sum overflows."""
+        high, low = np.divmod(right, 2**16)
+        return (left @ high % self.prime * 2**16 + left @ low) % self.prime
+
+    def inverse(self, matrix: Ints) -> Ints:
+        return _array(self._matrix(matrix).inv())
+
+    def conjugated(self, matrices: Ints, basis: Ints) -> Ints:
+        """The matrices in the basis given by those columns."""
+        return self.product(self.inverse(basis), self.product(matrices, basis))
+
+    def rank(self, matrix: Ints) -> int:
+        return self._matrix(matrix).rank()
+
+    def kernel(self, matrix: Ints) -> Ints:
+        """A basis, as rows. It comes from the echelon form, so it is as sparse as the matrix allows."""
+        basis, nullity = self._matrix(matrix).nullspace()
+        return _array(basis.transpose(), nullity)
+
+    def eigenvalues(self, matrix: Ints) -> list[int]:
+        """Those in the field, with repeats."""
+        return sorted(int(root) for root, times in self._matrix(matrix).charpoly().roots() for _ in range(times))
+
+    def _matrix(self, matrix: Ints) -> Any:
+        return nmod_mat(*matrix.shape, matrix.ravel().tolist(), self.prime)
+
+
+def _array(matrix: Any, rows: int | None = None) -> Ints:
+    entries = matrix.entries()[: None if rows is None else rows * matrix.ncols()]
+    return np.array(list(map(int, entries)), np.int64).reshape(-1, matrix.ncols())
+
+
+def primes(order: int) -> Iterator[int]:
+    """Those below 2^31 whose fields have roots of unity of that order, largest first."""
+    return (p for p in range((LARGEST - 2) // order * order + 1, order, -order) if fmpz(p).is_prime())
+
 
 @lru_cache(maxsize=1024)
 def prime_field(order: int, skip: int = 0) -> PrimeField:
-    """The largest field below 2^31 with roots of unity of that order, after skipping some."""
-    candidates = range((LARGEST - 2) // order * order + 1, order, -order)
-    prime = next(itertools.islice((p for p in candidates if fmpz(p).is_prime()), skip, None))
-    divisors = [int(q) for q, _ in fmpz(order).factor()]
-    roots = (pow(base, (prime - 1) // order, prime) for base in itertools.count(2))
-    return PrimeField(prime, next(r for r in roots if all(pow(r, order // q, prime) != 1 for q in divisors)), order)
+    """The field of the first of `primes`, after skipping some."""
+    return PrimeField.of(next(itertools.islice(primes(order), skip, None)), order)
+
+
+def root_text(phase: int, level: int) -> int | str:
+    """exp(2 pi i phase / level), in the notation of Braun's list.
+
+    >>> [root_text(phase, 6) for phase in range(5)]
+    [1, 'rt[6]', 'rt[3]', -1, 'rt[3]^2']
+    """
+    power, order = Fraction(int(phase) % level, level).as_integer_ratio()
+    return (1, -1)[power] if order <= 2 else f"rt[{order}]" + f"^{power}" * (power > 1)
 
 
 def turn_of(value: complex) -> Fraction | None:

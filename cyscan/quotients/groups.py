@@ -4,9 +4,10 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,7 @@ MAX_ORDER = 256
 
 Subgroup = tuple[int, ...]  # ascending, so the identity is first
 Signature = Counter[tuple[int, int, int]]
+T = TypeVar("T")
 
 _FACTOR = r"[ZQSAG][1-9][0-9]{0,5}"
 
@@ -68,6 +70,47 @@ def named_group(text: str) -> NamedGroup:
     return NamedGroup(name, order, abelian=False)
 
 
+@dataclass(frozen=True)
+class Multiplication:
+    """A group made from generators, with the identity first. Element k is the product of those in words[k]."""
+
+    words: list[tuple[int, ...]]
+    steps: Ints  # (order, generators): each element times each generator
+
+    @cached_property
+    def table(self) -> Ints:
+        """(order, order), of products."""
+        return np.array(self.products(np.arange(len(self.words)), self.steps.T, lambda column, step: step[column])).T
+
+    @cached_property
+    def orders(self) -> Ints:
+        return element_orders(self.table)
+
+    def products(self, identity: T, generators: Sequence[Any] | Ints, times: Callable[[T, Any], T]) -> list[T]:
+        """Every element, from the generators in some other form."""
+        found = {self.words[0]: identity}
+        for word in self.words[1:]:
+            found[word] = times(found[word[:-1]], generators[word[-1]])
+        return list(found.values())
+
+
+def multiplied_out(
+    identity: Ints, products: Callable[[Ints], Iterable[Ints]], limit: int, name: str
+) -> tuple[Multiplication, list[Ints]]:
+    """A group and its elements, breadth first. `products` gives an element times each generator, in a normal form."""
+    found, index, steps = [identity], {identity.tobytes(): 0}, []
+    words: list[tuple[int, ...]] = [()]
+    for k, element in enumerate(found):
+        for generator, product in enumerate(products(element)):
+            steps.append(index.setdefault(product.tobytes(), len(found)))
+            if steps[-1] == len(found):
+                found.append(product)
+                words.append((*words[k], generator))
+        if len(found) > limit:
+            raise InputError(f"with it the matrices generate more than the {limit} elements of {name}")
+    return Multiplication(words, np.array(steps).reshape(len(found), -1)), found
+
+
 def element_orders(table: Ints) -> Ints:
     """From a multiplication table whose identity is element 0."""
     elements = power = np.arange(len(table))
@@ -92,7 +135,18 @@ def _tables(factor: str) -> list[Ints]:
     if match := re.fullmatch("Z([0-9]+)rxZ([0-9]+)", factor):
         m, n = int(match[1]), int(match[2])
         return [_metacyclic(m, n, twist, 0) for twist in range(2, m) if pow(twist, n, m) == 1]
+    if match := re.fullmatch("([SA])([0-9])", factor):
+        return [_permutations(int(match[2]), even=match[1] == "A")]
     return []
+
+
+def _permutations(count: int, even: bool) -> Ints:
+    """The table of the symmetric or the alternating group."""
+    elements = np.array(list(itertools.permutations(range(count))))
+    if even:
+        elements = elements[np.linalg.det(np.eye(count)[elements]) > 0]
+    digits = count ** np.arange(count)[::-1]
+    return np.searchsorted(elements @ digits, elements[:, elements] @ digits)
 
 
 def _metacyclic(m: int, n: int, twist: int, carry: int) -> Ints:

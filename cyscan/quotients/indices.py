@@ -14,9 +14,9 @@ from cyscan.errors import InputError
 from cyscan.geometry.canonical import Matrix, as_matrix
 from cyscan.geometry.intersections import projective_form
 from cyscan.geometry.splitting import threefold_configuration
-from cyscan.quotients.actions import GroupAction
-from cyscan.quotients.fixed_loci import cycles_of
+from cyscan.quotients.actions import Action
 from cyscan.quotients.groups import named_group
+from cyscan.quotients.reduction import element_cycles
 
 
 def index_divisor(geometry: Any) -> int:
@@ -107,14 +107,15 @@ def _joined(masks: list[int]) -> list[int]:
     return pieces
 
 
-def character_index(action: GroupAction, element: int, bundle: Sequence[int]) -> tuple[list[int], int]:
-    """sum_i (-1)^i Tr(g on H^i(X, O(bundle))), for g = action.elements[element], by the Koszul complex.
+def character_index(action: Action, element: int, bundle: Sequence[int]) -> tuple[list[int], int]:
+    """sum_i (-1)^i Tr(g on H^i(X, O(bundle))), by the Koszul complex, for one of `action.elements`.
 
     Returns its integer coefficients in the powers of exp(2 pi i / n), reduced so that zero is the empty list, and n.
-    The matrix of g fixes the overall phase. For a free action the index vanishes at every element but the identity.
+    It has a meaning only up to a phase, since g can be rescaled. For a free action it vanishes, except at the identity.
     """
-    elements = action.elements
-    cycles = cycles_of(action.configuration, elements.images[element], elements.phases[element], action.level)
+    if element not in range(action.order):
+        raise InputError(f"the elements of {action.group} are numbered from 0 to {action.order - 1}, not {element}")
+    cycles = element_cycles(action, element)
     degree = dict(zip(cycles.of_row.tolist(), bundle))
     if len(bundle) != len(cycles.of_row) or [degree[cycle] for cycle in cycles.of_row] != list(bundle):
         raise InputError(

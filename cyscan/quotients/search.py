@@ -8,7 +8,7 @@ from typing import Any
 from cyscan.catalogs.load import load_geometry
 from cyscan.errors import InputError
 from cyscan.geometry.splitting import threefold_configuration
-from cyscan.quotients.actions import GroupAction
+from cyscan.quotients.actions import Action, GroupAction
 from cyscan.quotients.budget import UNLIMITED, Budget, Undecided
 from cyscan.quotients.enumeration import enumerate_actions
 from cyscan.quotients.freeness import Verdict, freeness
@@ -23,7 +23,7 @@ from cyscan.quotients.smoothness import Smoothness, smoothness
 class Quotient:
     """An action with its verdicts. The numbers are those of X/G, and None unless it is known to be smooth."""
 
-    action: GroupAction
+    action: Action
     verdict: Verdict
     smoothness: Smoothness
     h11: int | None = None
@@ -66,7 +66,7 @@ class QuotientSearch:
     undecided: str | None  # what was cut short and why, or None if everything was decided
 
 
-def judge(action: GroupAction, budget: Budget = UNLIMITED) -> Quotient:
+def judge(action: Action, budget: Budget = UNLIMITED) -> Quotient:
     """Freeness; if it is free, smoothness; and if it is smooth too, the Hodge numbers."""
     return _completed(action, freeness(action, budget), budget)
 
@@ -146,7 +146,7 @@ def free_by_group(
         yield group.name, found, gap
 
 
-def _completed(action: GroupAction, verdict: Verdict, budget: Budget) -> Quotient:
+def _completed(action: Action, verdict: Verdict, budget: Budget) -> Quotient:
     if not verdict.free:
         return Quotient(action, verdict, Smoothness(None, "not tested, since the action is not known to be free"))
     smooth = smoothness(action, budget)

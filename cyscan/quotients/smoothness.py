@@ -10,23 +10,25 @@ Having no such point is an open condition, so one member over a finite field pro
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cyscan.arrays import Ints
 from cyscan.geometry.calabi_yau import CalabiYau
+from cyscan.geometry.canonical import as_matrix
 from cyscan.geometry.splitting import threefold_configuration
 from cyscan.identity import stream
-from cyscan.quotients.actions import MAX_LEVEL, GroupAction
+from cyscan.quotients.actions import MAX_LEVEL, Action, GroupAction
 from cyscan.quotients.budget import UNLIMITED, Budget, Undecided
-from cyscan.quotients.family import Family, invariant_family
+from cyscan.quotients.family import FiniteFamily, Member, finite_substitution, invariant_family
 from cyscan.quotients.fields import PrimeField, exact_value, prime_field
 from cyscan.quotients.systems import Case, Polynomial, Ring, solvable_cases
 
 MAX_ATTEMPTS = 400  # trials in search of a singular point whose coordinates lie in the prime field
 
-Orbit = tuple[int, ...]  # of equations
+Orbit = tuple[int, ...]  # equations that the group permutes, up to factors
+BaseLocus = list[tuple[list[Orbit], list[Polynomial]]]  # for each set of equations that it mixes
 
 
 @dataclass(frozen=True)
@@ -53,25 +55,29 @@ class Smoothness:
     witness: SingularPoint | None = None
 
 
-def smoothness(action: GroupAction, budget: Budget = UNLIMITED) -> Smoothness:
+def smoothness(action: Action, budget: Budget = UNLIMITED) -> Smoothness:
     """Whether the generic invariant member is a smooth threefold."""
     family = invariant_family(action)
 
     def attempts() -> Iterator[tuple[_Member, Iterator[Case]]]:
-        suspects = None
+        suspects: dict[int, list[Orbit]] = {}
         for attempt in itertools.count():
-            field, values = family.finite_member(attempt)
-            member = _Member(action.configuration, family.equations, family.exponents, field, values, budget)
-            base_locus = member.base_locus(family)
-            suspects = member.suspects(base_locus) if suspects is None else suspects
-            yield member, member.singular_cases(suspects, [u for basis in base_locus.values() for u in basis])
+            finite = family.finite(attempt)
+            member, prime = _Member(action.configuration, finite.member(attempt), budget), finite.reduction.field.prime
+            base_locus = member.base_locus(finite)
+            if prime not in suspects:
+                suspects[prime] = member.suspects(base_locus)
+            yield member, member.singular_cases(suspects[prime], [u for _, basis in base_locus for u in basis])
 
-    return _verdict(attempts(), "a random member has no singular point on the base locus")
+    verdict = _verdict(attempts(), "a random member has no singular point on the base locus")
+    if not verdict.witness or isinstance(action, GroupAction):
+        return verdict
+    return replace(verdict, witness=_in_own_basis(action, verdict.witness))
 
 
 def member_smoothness(manifold: CalabiYau, budget: Budget = UNLIMITED) -> Smoothness:
     """Whether a CICY with given equations is smooth. It is undecided unless `exact_value` knows each coefficient."""
-    members = (_reduction(manifold, attempt, budget) for attempt in itertools.count())
+    members = (_exact_member(manifold, attempt, budget) for attempt in itertools.count())
     return _verdict(((member, member.all_singular_cases()) for member in members), "it has no singular point")
 
 
@@ -80,43 +86,48 @@ def singular_points(manifold: CalabiYau, root_order: int = 1, budget: Budget = U
 
     Of a singular curve or surface, this is a sample.
     """
-    member = _reduction(manifold, 0, budget, root_order)
+    member = _exact_member(manifold, 0, budget, root_order)
     return list({found.point: found for found in member.points(member.all_singular_cases())}.values())
 
 
 class _Member:
     """One member over a finite field. The variables are a multiplier per equation, and then the coordinates."""
 
-    def __init__(
-        self, configuration: Ints, equations: Ints, exponents: Ints, field: PrimeField, values: Ints, budget: Budget
-    ) -> None:
+    def __init__(self, configuration: Ints, member: Member, budget: Budget) -> None:
         budget.check()
-        self.configuration, self.field, self.budget = configuration, field, budget
+        self.configuration, self.field, self.budget = configuration, member.field, budget
         self.count = configuration.shape[1]
-        self.ring = Ring(self.count + exponents.shape[1], field.prime)
-        self.exponents = np.hstack([np.eye(self.count, dtype=np.int64)[equations], exponents])
-        hypersurface = self.ring.polynomial(self.exponents, values)
+        self.ring = Ring(self.count + member.exponents.shape[1], member.field.prime)
+        self.exponents = np.hstack([np.eye(self.count, dtype=np.int64)[member.equations], member.exponents])
+        hypersurface = self.ring.polynomial(self.exponents, member.values)
         self.polynomials = [hypersurface.derivative(j) for j in range(self.count)]
         self.blocks = np.split(np.arange(self.count, self.ring.count), configuration.sum(1).cumsum()[:-1])
 
-    def base_locus(self, family: Family) -> dict[Orbit, list[Polynomial]]:
-        """For each orbit of equations, sum_j y_j u_j for u in a basis of its invariants."""
-        targets = family.action.elements.images.T[-self.count :] - len(family.action.row_of)
-        orbits = [tuple(sorted(set(images))) for images in targets.tolist()]
-        units, found = family.units(self.field), {orbit: list[Polynomial]() for orbit in orbits}
+    def base_locus(self, family: FiniteFamily) -> BaseLocus:
+        """For each set of equations that the group mixes, its orbits, and sum_j y_j u_j for each basic invariant."""
+        used = family.reduction.matrices[:, -self.count :, -self.count :] > 0
+        mixed = list(map(tuple, np.linalg.matrix_power(used.any(0), self.count).tolist()))
+        bases = {together: list[Polynomial]() for together in mixed}
         order = np.argsort(family.parameters, kind="stable")
-        for terms in np.split(order, np.flatnonzero(np.diff(family.parameters[order])) + 1) if len(order) else ():
-            found[orbits[family.equations[terms[0]]]].append(self.ring.polynomial(self.exponents[terms], units[terms]))
+        for entries in np.split(order, np.flatnonzero(np.diff(family.parameters[order])) + 1) if len(order) else ():
+            terms, units = family.terms[entries], family.units[entries]
+            bases[mixed[family.equations[terms[0]]]].append(self.ring.polynomial(self.exponents[terms], units))
+        found: BaseLocus = []
+        for together, basis in bases.items():
+            equations = np.flatnonzero(together).tolist()
+            monomial = (used[:, equations].sum(2) == 1).all()
+            found.append(([tuple(equations)] if monomial else [(j,) for j in equations], basis))
         return found
 
-    def suspects(self, base_locus: dict[Orbit, list[Polynomial]]) -> list[Orbit]:
-        """The orbits that have base points. The multipliers of the others vanish."""
-
-        def blocks(orbit: Orbit) -> list[Iterable[int]]:
-            rows = np.flatnonzero(self.configuration[:, orbit].any(1))
-            return [orbit[:1], *(self.blocks[row] for row in rows)]
-
-        return [o for o, basis in base_locus.items() if any(solvable_cases(self.ring, basis, blocks(o), self.budget))]
+    def suspects(self, base_locus: BaseLocus) -> list[Orbit]:
+        """The orbits of the sets that have base points. The multipliers of the others vanish."""
+        found = []
+        for orbits, basis in base_locus:
+            rows = np.flatnonzero(self.configuration[:, sum(orbits, ())].any(1))
+            spaces = ([orbit[:1], *(self.blocks[row] for row in rows)] for orbit in orbits)
+            if any(any(solvable_cases(self.ring, basis, blocks, self.budget)) for blocks in spaces):
+                found += orbits
+        return found
 
     def singular_cases(self, suspects: Sequence[Orbit], base_locus: Sequence[Polynomial]) -> Iterator[Case]:
         """By the first orbit with a non-zero multiplier. Up to the group, that multiplier is the orbit's first."""
@@ -133,13 +144,29 @@ class _Member:
         return self.singular_cases([(j,) for j in range(self.count)], [])
 
     def points(self, cases: Iterable[Case]) -> Iterator[SingularPoint]:
-        rng, prime = stream("singular points"), self.field.prime
+        rng = stream("singular points")
         polynomials = tuple({tuple(map(int, m[self.count :])): int(c) for m, c in p.terms()} for p in self.polynomials)
         for case in cases:
             for point in case.points(rng):
-                factors = [[point[x] for x in block] for block in self.blocks]
-                scaled = (x * pow(next(filter(None, factor)), -1, prime) % prime for factor in factors for x in factor)
-                yield SingularPoint(self.field, polynomials, tuple(scaled))
+                scaled = _scaled(self.configuration, point[self.count :], self.field.prime)
+                yield SingularPoint(self.field, polynomials, scaled)
+
+
+def _scaled(configuration: Ints, point: Sequence[int] | Ints, prime: int) -> tuple[int, ...]:
+    factors = (factor.tolist() for factor in np.split(np.array(point), configuration.sum(1).cumsum()[:-1]))
+    return tuple(x * pow(next(filter(None, factor)), -1, prime) % prime for factor in factors for x in factor)
+
+
+def _in_own_basis(action: Action, found: SingularPoint) -> SingularPoint:
+    """From the basis of the reduction that it was found in."""
+    family, field, count = invariant_family(action), found.field, len(found.point)
+    basis = next(f.reduction.basis for f in map(family.finite, (0, 1)) if f.reduction.field == field)
+    terms = list(zip(family.equations.tolist(), as_matrix(family.exponents)))
+    values = np.array([found.polynomials[j].get(m, 0) for j, m in terms])
+    values = field.product(finite_substitution(action.configuration, field.inverse(basis), field), values).tolist()
+    polynomials = ({m: c for (k, m), c in zip(terms, values) if c and k == j} for j in range(len(found.polynomials)))
+    point = field.product(basis[:count, :count], np.array(found.point))
+    return SingularPoint(field, tuple(polynomials), _scaled(action.configuration, point, field.prime))
 
 
 def _verdict(attempts: Iterator[tuple[_Member, Iterator[Case]]], proof: str) -> Smoothness:
@@ -157,7 +184,7 @@ def _verdict(attempts: Iterator[tuple[_Member, Iterator[Case]]], proof: str) -> 
     return Smoothness(None, f"singular in {MAX_ATTEMPTS} trials, but never at a point with coordinates in the field")
 
 
-def _reduction(manifold: CalabiYau, attempt: int, budget: Budget, root_order: int = 1) -> _Member:
+def _exact_member(manifold: CalabiYau, attempt: int, budget: Budget, root_order: int = 1) -> _Member:
     configuration, polynomials = threefold_configuration(manifold), manifold.polynomials
     values = []
     for coefficient in np.concatenate([polynomial.coefficients for polynomial in polynomials]).tolist():
@@ -169,4 +196,4 @@ def _reduction(manifold: CalabiYau, attempt: int, budget: Budget, root_order: in
     field = prime_field(order, attempt)
     equations = np.repeat(np.arange(len(polynomials)), [len(polynomial.exponents) for polynomial in polynomials])
     exponents = np.concatenate([polynomial.exponents for polynomial in polynomials])
-    return _Member(configuration, equations, exponents, field, np.array(list(map(field.value, values))), budget)
+    return _Member(configuration, Member(field, equations, exponents, np.array(list(map(field.value, values)))), budget)

@@ -83,7 +83,7 @@ def test_looking_only_on_the_base_locus_misses_nothing(configuration, group):
     verdicts = set()
     for action in itertools.islice(enumerate_actions(configuration, group), 14):
         family, verdict = invariant_family(action), smoothness(action)
-        member = _Member(action.configuration, family.equations, family.exponents, *family.finite_member(0), UNLIMITED)
+        member = _Member(action.configuration, family.finite(0).member(0), UNLIMITED)
         assert verdict.smooth is not any(member.all_singular_cases())
         if not verdict.smooth:
             assert_singular(verdict.witness)
