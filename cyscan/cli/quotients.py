@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,6 +10,11 @@ from cyscan.cli.options import Json
 from cyscan.cli.output import show_table
 from cyscan.errors import CyscanError, InputError
 from cyscan.plain import json_text
+
+if TYPE_CHECKING:
+    from cyscan.quotients.search import Quotient
+
+COLUMNS = ["group", "free", "smooth", "h11", "h21", "euler"]
 
 
 def quotients(
@@ -19,43 +24,52 @@ def quotients(
     group: Annotated[
         str | None, typer.Option(help="Such as Z3 or Z2xZ2; by default all that the indices allow.")
     ] = None,
-    seconds: Annotated[float, typer.Option(help="The limit on CPU time.")] = 300,
-    check: Annotated[Path | None, typer.Option(help="Judge the actions in this file, instead of searching.")] = None,
+    seconds: Annotated[float, typer.Option(help="The limit on CPU time; with --check, for each action.")] = 300,
+    check: Annotated[
+        Path | None, typer.Option(help="Judge the actions in this JSON, YAML or .m file, instead of searching.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Free actions on a CICY up to equivalence, with the smoothness and Hodge numbers of each quotient."""
-    from cyscan.quotients.action_files import read_actions
-    from cyscan.quotients.budget import Budget
-    from cyscan.quotients.search import judge, search_free_actions
-
     if (geometry is None) == (check is None) or (check and group):
         raise InputError("give either a geometry, with --group if you like, or --check and a file of actions")
     if check:
-        actions, budget, complete = read_actions(check), Budget(seconds), True
-        found = [judge(action, budget) for action in actions]
-        undecided = next(
-            (
-                q.smoothness.rests_on if q.free else q.verdict.rests_on
-                for q in found
-                if q.free is not False and q.smooth is None
-            ),
-            None,
-        )
-    else:
-        search = search_free_actions(geometry, group and group.split(","), seconds)
-        found, complete, undecided = list(search.quotients), search.complete, search.undecided
-    rows = [quotient.to_json() for quotient in found]
+        _check(check, seconds, as_json)
+        return
+    from cyscan.quotients.search import search_free_actions
+
+    search = search_free_actions(geometry, group and group.split(","), seconds)
+    if as_json or search.quotients:
+        _show([(quotient, {}) for quotient in search.quotients], COLUMNS, as_json)
+    elif search.complete:
+        print("no free action")
+    if not search.complete:  # a part of the list must not pass for the whole
+        raise CyscanError(f"{search.undecided}; give more --seconds, or name one --group")
+    if search.undecided:
+        print(f"warning: {search.undecided}", file=sys.stderr)
+
+
+def _check(path: Path, seconds: float, as_json: bool) -> None:
+    from cyscan.quotients.action_files import read_actions, read_listed_actions
+    from cyscan.quotients.search import fresh_budget, judge
+
+    if ".m" not in map(str.lower, path.suffixes):
+        found = [(judge(action, fresh_budget(seconds)), dict[str, Any]()) for action in read_actions(path)]
+        _show(found, [*COLUMNS, "rests_on"], as_json)
+        return
+    listed = list(read_listed_actions(path))
+    found = [(judge(entry.action, fresh_budget(seconds)), {"cicy": entry.cicy}) for entry in listed if entry.action]
+    _show(found, ["cicy", *COLUMNS, "rests_on"], as_json)
+    if problems := [entry.problem for entry in listed if entry.problem]:
+        raise InputError(f"{path}: {len(problems)} of {len(listed)} entries could not be read; first, {problems[0]}")
+
+
+def _show(found: "list[tuple[Quotient, dict[str, Any]]]", columns: list[str], as_json: bool) -> None:
+    rows = [extra | quotient.to_json() for quotient, extra in found]
     if as_json:
         print(json_text(rows))
-    elif rows:
-        verdicts = (
-            {name: "undecided" for name in ("free", "smooth") if row[name] is None and row["free"] is not False}
-            for row in rows
-        )
-        show_table(map(dict.__or__, rows, verdicts), ["group", "free", "smooth", "h11", "h21", "euler"])
-    elif complete:
-        print("no free action")
-    if not complete:  # a part of the list must not pass for the whole
-        raise CyscanError(f"{undecided}; give more --seconds, or name one --group")
-    if undecided:
-        print(f"warning: {undecided}", file=sys.stderr)
+        return
+    for row, (quotient, _) in zip(rows, found):
+        row |= {name: "undecided" for name in ("free", "smooth") if row[name] is None and quotient.free is not False}
+        row["rests_on"] = quotient.rests_on
+    show_table(rows, columns)

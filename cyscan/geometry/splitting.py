@@ -6,6 +6,7 @@ determinantal threefold has a node wherever the rank drops by two. Without nodes
 """
 
 import itertools
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -53,6 +54,8 @@ def threefold_configuration(geometry: Any) -> Ints:
         if geometry.configuration is None:
             raise OutOfScope("the manifold is not given as a complete intersection in projective spaces")
         matrix = geometry.configuration
+    elif isinstance(geometry, str | os.PathLike):
+        raise InputError(f"expected a matrix or a manifold, such as load_geometry({os.fspath(geometry)[:60]!r})")
     else:
         try:
             matrix = np.asarray(geometry)

@@ -39,6 +39,7 @@ class ActionFile(Model):
     rests_on: Any = None
     fixed_component: Any = None
     singular_point: Any = None
+    cicy: Any = None
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,8 @@ def read_actions(path: str | os.PathLike[str]) -> list[Action]:
         document = read_document(Path(path).expanduser())
         if not isinstance(document, list):
             return [action_from_json(document)]
+        if not document:
+            raise InputError("the list holds no action")
         actions = []
         for index, entry in enumerate(document, start=1):
             with located(f"action {index}"):

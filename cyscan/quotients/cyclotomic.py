@@ -112,7 +112,9 @@ def minimal_polynomial(order: int) -> Any:
 
 
 def read_entry(entry: Any) -> Cyclotomic:
-    """An entry of a matrix: a number, or text such as "rt[3]^2", "(1 + sqrt(5))/2" and "cos(2 pi/7)"."""
+    """A number, or text such as "rt[3]^2", "(1 + sqrt(5))/2" and "cos(2 pi/7)"."""
+    if isinstance(entry, list) and len(entry) == 2 and all(type(part) in (int, float) for part in entry):
+        entry = complex(*entry) if max(map(abs, entry)) < 1e300 else math.inf  # [re, im], as in a geometry file
     entry = entry.item() if isinstance(entry, np.number) else entry
     if isinstance(entry, bool) or not isinstance(entry, str | int | float | complex | Fraction):
         raise InputError(f"expected a number, not {str(entry)[:40]}")
@@ -144,7 +146,7 @@ def _recognised(value: complex) -> Cyclotomic:
         if terms := exact_value(value):
             return sum((_root(turn) * q for q, turn in terms if q), _number(0))
         square, turn = Fraction(abs(value) ** 2).limit_denominator(MAX_DENOMINATOR), turn_of(value)
-        if turn is not None and abs(square - abs(value) ** 2) < 1e-13 * min(square, 1):
+        if turn is not None and abs(square - abs(value) ** 2) < 1e-13 * min(abs(value) ** 2, 1.0):
             return _root(turn) * _square_root(square)
     raise InputError(
         f"{value if value.imag else value.real} is not known exactly; write it as text, such as rt[3]^2 or 1/sqrt(2)"

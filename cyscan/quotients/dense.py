@@ -100,7 +100,7 @@ class DenseAction(Action):
             for product in field.product(element, matrices):
                 normal = self.rescaled(product, [row[row > 0][0] for row in product[self.starts]], field.prime)
                 if (seen.setdefault(normal[:count].tobytes(), normal) != normal).any():
-                    raise InputError(f"{UNFAITHFUL}; rescaling a generator's coordinates rescales its polynomials too")
+                    raise InputError(f"{UNFAITHFUL}; check the scale of each matrix, and that no entry is rounded")
                 yield normal
 
         return multiplied_out(identity, products, self.order, self.group)[0]

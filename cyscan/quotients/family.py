@@ -176,8 +176,8 @@ class _DenseFamily(Family):
         maps = [finite_substitution(self.action.configuration, matrix, finite.field) for matrix in generators]
         basis = finite.field.kernel(np.vstack([matrix - identity for matrix in maps]))
         kept = basis.any(0)
-        places = np.nonzero(basis := basis[:, kept])
-        return FiniteFamily(finite, self.equations[kept], self.exponents[kept], *places, basis[places])
+        rows, terms = np.nonzero(basis := basis[:, kept])
+        return FiniteFamily(finite, self.equations[kept], self.exponents[kept], rows, terms, basis[rows, terms])
 
     @cached_property
     def _maps(self) -> list[Complexes]:

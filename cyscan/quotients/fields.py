@@ -88,7 +88,7 @@ class PrimeField:
         return sorted(int(root) for root, times in self._matrix(matrix).charpoly().roots() for _ in range(times))
 
     def _matrix(self, matrix: Ints) -> Any:
-        return nmod_mat(*matrix.shape, matrix.ravel().tolist(), self.prime)
+        return nmod_mat(len(matrix), matrix.shape[1], matrix.ravel().tolist(), self.prime)
 
 
 def _array(matrix: Any, rows: int | None = None) -> Ints:

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, TypeVar
@@ -55,7 +55,10 @@ def named_group(text: str) -> NamedGroup:
     name = name.translate(str.maketrans({"X": "x", "×": "x", "*": "x", "R": "r", "⋊": "rx", ":": "rx", "C": "Z"}))
     name = re.sub(r"(Z[0-9]+)\^([1-9])(?![0-9])", lambda match: "x".join([match[1]] * int(match[2])), name)
     if not re.fullmatch(rf"\(*{_FACTOR}\)*(r?x\(*{_FACTOR}\)*)*", name) or name.count("(") != name.count(")"):
-        raise InputError(f"{text[:60]!r} is not the name of a group; examples are Z3, Z2xZ2, Q8 and 'Z3 rx Z4'")
+        raise InputError(
+            f"{text[:60]!r} is not the name of a group; examples are Z3, Z2xZ2, Q8, 'Z3 rx Z4', "
+            "and G24 for any non-abelian group of order 24"
+        )
     factors = [(factor[0], int(factor[1:])) for factor in re.findall(_FACTOR, name)]
     if any(n < 3 + (kind == "A") or (kind == "Q" and (n < 8 or n % 4)) for kind, n in factors if kind not in "ZG"):
         raise InputError(f"{text[:60]!r} is not the name of a group: the smallest of their kinds are Q8, S3 and A4")
@@ -86,7 +89,7 @@ class Multiplication:
     def orders(self) -> Ints:
         return element_orders(self.table)
 
-    def products(self, identity: T, generators: Sequence[Any] | Ints, times: Callable[[T, Any], T]) -> list[T]:
+    def products(self, identity: T, generators: Any, times: Callable[[T, Any], T]) -> list[T]:
         """Every element, from the generators in some other form."""
         found = {self.words[0]: identity}
         for word in self.words[1:]:

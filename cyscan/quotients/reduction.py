@@ -108,7 +108,7 @@ def _form(action: DenseAction, field: PrimeField, blocks: list[list[int]], matri
         power, last = np.eye(len(block), dtype=np.int64), block
         while last[0] not in done:
             done.add(last[0])
-            power, last = field.product(power, matrix[np.ix_(last, images[last])]), images[last].tolist()
+            power, last = field.product(power, matrix[last][:, images[last]]), images[last].tolist()
         if len(values := field.eigenvalues(power)) < len(block):
             raise _NoEigenvalue
         if index < len(action.configuration):

@@ -1,5 +1,6 @@
 """The four steps together: from a CICY and a group to its free actions, their smoothness and their Hodge numbers."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -42,6 +43,11 @@ class Quotient:
     def smooth(self) -> bool | None:
         return self.smoothness.smooth
 
+    @property
+    def rests_on(self) -> str:
+        """What the last verdict that was tried rests on."""
+        return self.smoothness.rests_on if self.free else self.verdict.rests_on
+
     def to_json(self) -> dict[str, Any]:
         """Also an action file, which `read_actions` accepts."""
         fixed, singular = self.verdict.witness, self.smoothness.witness
@@ -71,6 +77,13 @@ def judge(action: Action, budget: Budget = UNLIMITED) -> Quotient:
     return _completed(action, freeness(action, budget), budget)
 
 
+def fresh_budget(seconds: float | None) -> Budget:
+    """One that will not be spent on loading and compiling code."""
+    if seconds is not None:
+        _load_kernels()
+    return Budget(seconds)
+
+
 def allowed_groups(geometry: Any) -> list[str]:
     """The cyclic groups and products of two whose orders the indices allow."""
     return [name for order in allowed_orders(geometry) if order <= MAX_ORDER for name in groups_of_order(order)]
@@ -82,9 +95,10 @@ def search_free_actions(
     """The free linear actions on a CICY threefold's configuration, within a limit on CPU time.
 
     It takes a group or several; without any, all of `allowed_groups`, smallest first. A group's actions are all found
-    before any is tested for smoothness, which is the slow step. The limit leaves out loading and compiling code.
+    before any is tested for smoothness, which is the slow step.
     """
-    configuration = threefold_configuration(load_geometry(geometry) if isinstance(geometry, str) else geometry)
+    named = isinstance(geometry, str | os.PathLike | dict)
+    configuration = threefold_configuration(load_geometry(geometry) if named else geometry)
     names = group if isinstance(group, list | tuple) else [group]
     if group is not None and not all(isinstance(name, str) for name in names):
         raise InputError(f"a group is given by its name, such as 'Z2xZ2', not {group!r}")
@@ -93,9 +107,7 @@ def search_free_actions(
         if group is None
         else list(dict.fromkeys(abelian_group(name).name for name in names))
     )
-    if seconds is not None:
-        _load_kernels()
-    budget = Budget(seconds)
+    budget = fresh_budget(seconds)
     quotients: list[Quotient] = []
     gaps: dict[str, list[str]] = {}
     for name, found, gap in free_by_group(configuration, groups, budget):
@@ -108,7 +120,9 @@ def search_free_actions(
     return QuotientSearch(tuple(quotients), not gaps, "; ".join(notes) or None)
 
 
-def free_actions(geometry: Any, group: str | None = None, seconds: float | None = None) -> list[Quotient]:
+def free_actions(
+    geometry: Any, group: str | Sequence[str] | None = None, seconds: float | None = None
+) -> list[Quotient]:
     """All free linear actions of the group on a CICY threefold's configuration, up to equivalence.
 
     Raises `Undecided` rather than return an incomplete list; `search_free_actions` keeps what it found.
