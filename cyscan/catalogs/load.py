@@ -1,4 +1,4 @@
-"""One entrance for every way to name a geometry."""
+"""One entrance for every way to name a geometry. Given a `CalabiYau`, it needs neither pydantic nor YAML."""
 
 import json
 import os
@@ -8,8 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cyscan.catalogs.documents import read_document
-from cyscan.catalogs.geometry_file import geometry_from_json
 from cyscan.catalogs.kreuzer_skarke import SHIPPED_H11, shipped_polytopes
 from cyscan.catalogs.public import LISTS, listed_cicy
 from cyscan.catalogs.sources import resolved
@@ -67,6 +65,8 @@ def _built(found: Any, seed: int, parameters: Mapping[str, complex] | None) -> C
         if parameters:
             raise InputError(f"no polynomial has the parameter {min(parameters)!r}")
         return found
+    from cyscan.catalogs.geometry_file import geometry_from_json
+
     if parameters and isinstance(found, dict) and isinstance(own := found.get("parameters", {}), dict):
         found = {**found, "parameters": own | {name: [value.real, value.imag] for name, value in parameters.items()}}
     return geometry_from_json(found, seed)
@@ -74,6 +74,8 @@ def _built(found: Any, seed: int, parameters: Mapping[str, complex] | None) -> C
 
 def _resolve(text: str, seed: int, folder: Path) -> tuple[Any, str]:
     """A manifold or the contents of a geometry file, and a name for it."""
+    from cyscan.catalogs.documents import read_document
+
     name = text.lower().replace("_", "-")
     prefix, colon, rest = map(str.strip, name.replace("favorable", "favourable").partition(":"))
     if name in BUILT_IN:
