@@ -81,6 +81,15 @@ def test_a_change_of_basis_changes_no_verdict(configuration, group):
         assert_random_member_is_invariant(dense)
 
 
+def test_the_verdicts_do_not_need_a_monomial_basis(monkeypatch):
+    monkeypatch.setattr("cyscan.quotients.reduction._split_basis", lambda *given: np.eye(given[-1].shape[1], dtype=int))
+    free = next(enumerate_actions([[3, 3]], "Z3xZ3", screened=True))
+    assert summary(conjugated(free)) == summary(free)
+    mixing = [action for action in enumerate_actions([[3, 3]], "Z2") if len(set(action.phases[0, -2:])) == 2]
+    by_verdict = {smoothness(action).smooth: action for action in mixing}
+    assert [smoothness(conjugated(by_verdict[smooth])).smooth for smooth in (True, False)] == [True, False]
+
+
 def test_fixed_points_survive_a_change_of_basis_with_their_witness():
     actions = list(itertools.islice(enumerate_actions([[0, 2], [2, 0], [2, 2]], "Z2"), 0, None, 5))
     dense = list(map(conjugated, actions))

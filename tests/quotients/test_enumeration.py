@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 
 from cyscan.errors import InputError, OutOfScope
+from cyscan.geometry.splitting import representations
 from cyscan.quotients.actions import GroupAction
 from cyscan.quotients.budget import Undecided
 from cyscan.quotients.enumeration import enumerate_actions, equivalent
 from cyscan.quotients.family import invariant_family
 from cyscan.quotients.freeness import freeness
-from cyscan.quotients.indices import allowed_orders, index_divisor
+from cyscan.quotients.indices import allowed_orders, allows, euler_allows, index_divisor
 from cyscan.quotients.search import free_actions, search_free_actions
 
 TETRAQUADRIC = [[2], [2], [2], [2]]
@@ -91,6 +92,16 @@ def test_orders_that_the_indices_allow():
     assert allowed_orders([[3], [3]]) == [3, 9]
     assert index_divisor([[2, 2, 2, 2]]) == 64  # half the Euler number; chi(N) = 4 chi(O(2)) is 128
     assert index_divisor(TETRAQUADRIC) % 16 == 0
+
+
+def test_the_indices_change_with_the_representation(cicys):
+    """CICY 384 has a free Z2 one split away from a matrix whose indices forbid it."""
+    assert not allows(cicys[384], ["Z2"])
+    assert euler_allows(-16, ["Z2"])
+    assert not euler_allows(-16, ["Z3", "Z4xZ4"])
+    assert any(
+        next(enumerate_actions(r.configuration, "Z2", screened=True), None) for r in representations(cicys[384], 1)
+    )
 
 
 def test_a_search_cut_short_says_so():

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from quotients.test_dense import conjugated
 
 from cyscan.errors import InputError
 from cyscan.quotients.action_files import action_from_matrices
@@ -129,6 +130,7 @@ def test_a_member_can_have_fixed_points_that_no_single_element_forces(pools):
     for action in hard:
         assert freeness(action).rests_on.startswith("evidence")
         assert has_fixed_point(action, 0)
+    assert freeness(conjugated(hard[0])).rests_on.startswith("evidence")
 
 
 def test_batches_give_the_single_verdicts(pools):

@@ -2,7 +2,12 @@ import json
 import subprocess
 import sys
 
+import numpy as np
+import pytest
+
 import cyscan
+from cyscan.cli.quotients import quotients
+from cyscan.errors import InputError
 
 
 def command(*arguments):
@@ -19,6 +24,15 @@ def test_the_command_finds_the_quintics_quotients_and_checks_its_own_output(tmp_
     ]
     (tmp_path / "actions.json").write_text(found)
     assert [q["h21"] for q in json.loads(command("--check", tmp_path / "actions.json", "--json").stdout)] == [21, 5]
+
+
+def test_the_command_checks_a_mathematica_list_and_says_what_it_could_not_read(tmp_path, capsys):
+    g = json.dumps(np.kron(np.eye(4, dtype=int), [[1, 1], [1, -1]]).tolist()).replace("[", "{").replace("]", "}")
+    entries = ",".join(f'{{{{2, 1}}, "Z2", {{{g}}}, {{{{{{{r}}}}}}}}}' for r in ("Sqrt[2]^8", 1))
+    (tmp_path / "list.m").write_text("{{Num -> 9, Conf -> {{2},{2},{2},{2}}, Symmetries -> {" + entries + "}}}")
+    with pytest.raises(InputError, match="1 of 2 entries .* symmetry 2: generator 1"):
+        quotients(check=tmp_path / "list.m", as_json=True)
+    assert [(q["cicy"], q["free"], q["h21"]) for q in json.loads(capsys.readouterr().out)] == [(9, True, 36)]
 
 
 def test_the_command_never_passes_off_a_part_as_the_whole():
