@@ -9,6 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, Self
 
@@ -17,7 +18,6 @@ import numpy as np
 from cyscan.arrays import Complexes, Ints
 from cyscan.errors import InputError, located
 from cyscan.geometry.splitting import threefold_configuration
-from cyscan.quotients.fields import root_text
 from cyscan.quotients.fixed_loci import rows_of
 from cyscan.quotients.groups import Multiplication, NamedGroup, multiplied_out, named_group, signature
 
@@ -230,6 +230,16 @@ def weights_of(configuration: Ints) -> Ints:
 def relabelled_symbols(row_of: Ints, rows: Any, columns: Any) -> Ints:
     """The old number of each symbol, once the rows and columns are put in the given order."""
     return np.concatenate([np.argsort(np.argsort(rows)[row_of], kind="stable"), len(row_of) + np.asarray(columns)])
+
+
+def root_text(phase: int, level: int) -> int | str:
+    """exp(2 pi i phase / level), in the notation of Braun's list.
+
+    >>> [root_text(phase, 6) for phase in range(5)]
+    [1, 'rt[6]', 'rt[3]', -1, 'rt[3]^2']
+    """
+    power, order = Fraction(int(phase) % level, level).as_integer_ratio()
+    return (1, -1)[power] if order <= 2 else f"rt[{order}]" + f"^{power}" * (power > 1)
 
 
 def exact_matrix(images: Ints, phases: Ints, level: int) -> list[list[int | str]]:

@@ -15,7 +15,8 @@ from flint import fmpq, fmpq_poly, fmpz, fmpz_poly
 
 from cyscan.catalogs.expressions import Numbers, parse_number
 from cyscan.errors import InputError, located
-from cyscan.quotients.fields import MAX_DENOMINATOR, MAX_ROOT_ORDER, Exact, exact_value, root_text, turn_of
+from cyscan.quotients.actions import root_text
+from cyscan.quotients.fields import MAX_DENOMINATOR, MAX_ROOT_ORDER, Exact, exact_value, turn_of
 
 MAX_BITS = 256  # of a numerator or denominator
 

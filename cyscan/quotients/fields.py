@@ -107,16 +107,6 @@ def prime_field(order: int, skip: int = 0) -> PrimeField:
     return PrimeField.of(next(itertools.islice(primes(order), skip, None)), order)
 
 
-def root_text(phase: int, level: int) -> int | str:
-    """exp(2 pi i phase / level), in the notation of Braun's list.
-
-    >>> [root_text(phase, 6) for phase in range(5)]
-    [1, 'rt[6]', 'rt[3]', -1, 'rt[3]^2']
-    """
-    power, order = Fraction(int(phase) % level, level).as_integer_ratio()
-    return (1, -1)[power] if order <= 2 else f"rt[{order}]" + f"^{power}" * (power > 1)
-
-
 def turn_of(value: complex) -> Fraction | None:
     """The argument of a number as a fraction of a turn, if it is a simple one to within rounding."""
     angle = cmath.phase(value) / math.tau

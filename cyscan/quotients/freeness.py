@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from cyscan.arrays import Ints
 from cyscan.errors import InputError
-from cyscan.quotients.actions import Action, GroupAction, exact_matrix
+from cyscan.quotients.actions import Action, GroupAction, exact_matrix, root_text
 from cyscan.quotients.budget import UNLIMITED, Budget, Undecided
 from cyscan.quotients.family import FiniteFamily, invariant_family
-from cyscan.quotients.fields import PrimeField, root_text
+from cyscan.quotients.fields import PrimeField
 from cyscan.quotients.fixed_loci import met_components
 from cyscan.quotients.groups import is_prime
 from cyscan.quotients.reduction import Reduction, element_cycles, forms, monomial_action, reduction

@@ -13,12 +13,12 @@ from cyscan.catalogs.load import load_geometry
 from cyscan.errors import InputError, OutOfScope
 from cyscan.quotients.action_files import action_from_json, action_from_matrices
 from cyscan.quotients.budget import UNLIMITED
+from cyscan.quotients.characters import character_index
 from cyscan.quotients.cyclotomic import read_entry
 from cyscan.quotients.dense import DenseAction
 from cyscan.quotients.enumeration import enumerate_actions, equivalent
 from cyscan.quotients.family import invariant_family
 from cyscan.quotients.freeness import are_free, freeness
-from cyscan.quotients.indices import character_index
 from cyscan.quotients.reduction import monomial_action
 from cyscan.quotients.search import judge
 from cyscan.quotients.smoothness import _Member, smoothness

@@ -11,10 +11,10 @@ from quotients.test_dense import conjugated
 
 from cyscan.errors import InputError
 from cyscan.quotients.action_files import action_from_matrices
+from cyscan.quotients.characters import character_index
 from cyscan.quotients.enumeration import enumerate_actions
 from cyscan.quotients.family import invariant_family
 from cyscan.quotients.freeness import are_free, freeness
-from cyscan.quotients.indices import character_index
 
 COUNT = int(os.environ.get("CYSCAN_CHECKED_ACTIONS", 60))
 CASES = [
