@@ -16,7 +16,7 @@ from cyscan.catalogs.documents import Integer, Model, read_document, validate
 from cyscan.catalogs.mathematica import Rule
 from cyscan.errors import InputError, located
 from cyscan.geometry.splitting import threefold_configuration
-from cyscan.quotients.actions import MAX_LEVEL, Action, GroupAction
+from cyscan.quotients.actions import Action, GroupAction
 from cyscan.quotients.cyclotomic import read_entry
 from cyscan.quotients.dense import DenseAction
 from cyscan.quotients.family import invariant_family
@@ -156,7 +156,6 @@ def _action(configuration: Ints, group: str, entries: Any) -> Action:
     if (used.sum(2) != 1).any() or not all(entry.polar and entry.polar[0] == 1 for entry in entries[used]):
         return DenseAction(configuration, group, entries)
     turns = [entry.polar[1] for entry in entries[used]]
-    if (level := math.lcm(*(turn.denominator for turn in turns))) > MAX_LEVEL:
-        raise InputError(f"the roots of unity have a common order of {level}, past the limit of {MAX_LEVEL}")
+    level = math.lcm(*(turn.denominator for turn in turns))
     phases = np.reshape([int(turn * level) for turn in turns], entries.shape[:2])
     return GroupAction(configuration, group, used.argmax(2), phases, level)

@@ -178,6 +178,11 @@ class GroupAction(Action):
         images = np.argsort(old)[self.images[:, old]]
         return replace(self, configuration=configuration, images=images, phases=self.phases[:, old])
 
+    def checked(self) -> Self:
+        if not 1 <= self.level <= MAX_LEVEL:
+            raise InputError(f"the roots of unity have a common order of {self.level}, past the limit of {MAX_LEVEL}")
+        return super().checked()
+
     def _floats(self) -> Complexes:
         roots: Any = np.exp(2j * np.pi * self.phases / self.level)
         return np.eye(self.images.shape[1])[self.images] * roots[..., None]

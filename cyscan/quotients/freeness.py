@@ -121,19 +121,17 @@ def _witness(action: Action, element: int, choice: Sequence[int]) -> FixedCompon
 def _met_component(action: Action, family: FiniteFamily, element: int, budget: Budget) -> tuple[int, ...] | None:
     """The eigenvalues of a fixed component on which a random member has a zero."""
     budget.check()
-    member, cycles = (
-        family.member(family.reduction.field.prime),
-        element_cycles(action, element, family.reduction.forms),
-    )
-    ring = Ring(len(action.row_of), member.field.prime)
+    finite = family.reduction
+    member, cycles = family.member(finite.field.prime), element_cycles(action, element, finite.forms)
+    ring = Ring(len(action.row_of), finite.field.prime)
     chosen = member.equations == np.arange(len(cycles.of_equation))[:, None]
     polynomials = [ring.polynomial(member.exponents[terms], member.values[terms]) for terms in chosen]
-    factors: list[list[tuple[int, list[int], dict[int, Polynomial]]]] = []
+    factors: list[list[tuple[int, list[int], dict[int, Polynomial]]]] = []  # eigenvalue, variables, coordinates in them
     for cycle in range(len(cycles.sizes)):
         symbols = np.flatnonzero(cycles.of_row[action.row_of] == cycle).tolist()
         factors.append([])
         for value in cycles.eigenspaces(cycle):
-            basis = _eigenspace(action, family.reduction, element, symbols, member.field.phase(value, cycles.modulus))
+            basis = _eigenspace(action, finite, element, symbols, finite.field.phase(value, cycles.modulus))
             variables = [ring.variables[symbol] for symbol in symbols]
             coordinates = {s: sum(map(mul, variables, column)) for s, column in zip(symbols, basis.T.tolist())}
             factors[-1].append((value, symbols[: len(basis)], coordinates))
