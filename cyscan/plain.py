@@ -1,7 +1,9 @@
-"""JSON for other programs to read."""
+"""Values as text: JSON for other programs, and table cells for people."""
 
 import json
 import math
+import re
+from collections.abc import Mapping
 from typing import Any
 
 
@@ -19,3 +21,30 @@ def json_text(value: Any) -> str:
         return json.dumps(value, allow_nan=False)
     except ValueError:
         return json.dumps(finite(value))
+
+
+def cell(row: Mapping[str, Any], name: str) -> str:
+    """A value, with its error if the row has one.
+
+    >>> cell({"sigma": 0.028123, "sigma_err": 0.00034}, "sigma")
+    '0.02812 ± 0.00034'
+    """
+    value, error = row[name], row.get(f"{name}_err")
+    if isinstance(value, float) and isinstance(error, float) and 0 < error < math.inf:
+        digits = max(0, 1 - math.floor(math.log10(error)))
+        return f"{value:.{digits}f} ± {error:.{digits}f}"
+    return _text(value)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_text, value))}]"
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return (
+        ""
+        if value is None
+        else str(value).lower()
+        if isinstance(value, bool)
+        else re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value))
+    )

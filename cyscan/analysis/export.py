@@ -1,40 +1,103 @@
-"""Write the answer to a query, piece by piece."""
+"""Write the answer to a query, piece by piece. Arrow turns whole columns into text."""
 
-import csv
+import json
+import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from cyscan.plain import json_text
+from cyscan.errors import InputError, suggestion
+from cyscan.store.folders import published
+
+BATCH_ROWS = 8192
 
 
-def rows_of(tables: Iterable[pa.Table]) -> Iterator[dict[str, Any]]:
-    return (row for table in tables for batch in table.to_batches(1024) for row in batch.to_pylist())
+def write_json(tables: Iterable[pa.Table], schema: pa.Schema, out: IO[bytes]) -> None:
+    labels = [f"{', ' if k else '{'}{json.dumps(name)}: " for k, name in enumerate(schema.names)]
+    out.write(b"[")
+    for index, batch in enumerate(_batches(tables)):
+        parts = [part for label, column in zip(labels, batch.columns) for part in (label, _json(column))]
+        out.write(b",\n" * bool(index) + ",\n".join(_joined(*parts, "}").to_pylist()).encode())
+    out.write(b"]\n")
 
 
-def write_json(tables: Iterable[pa.Table], out: IO[str]) -> None:
-    out.write("[")
-    for index, row in enumerate(rows_of(tables)):
-        out.write(",\n" * bool(index) + json_text(row))
-    out.write("]\n")
-
-
-def write_csv(tables: Iterable[pa.Table], schema: pa.Schema, out: IO[str]) -> None:
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(map(_cell, schema.names))
-    writer.writerows(map(_cell, row.values()) for row in rows_of(tables))
-
-
-def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula; an apostrophe before it keeps it text."""
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
-    return json_text(value) if isinstance(value, list) else value
+def write_csv(tables: Iterable[pa.Table], schema: pa.Schema, out: IO[bytes]) -> None:
+    out.write((",".join(_cells(pa.array(schema.names)).to_pylist()) + "\n").encode())
+    empty = '""' if len(schema) == 1 else ""  # readers pass over blank lines
+    for batch in _batches(tables):
+        lines = pc.binary_join_element_wise(*(_cells(column).fill_null(empty) for column in batch.columns), ",")
+        out.write("".join(f"{line or empty}\n" for line in lines.to_pylist()).encode())
 
 
 def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, out: IO[bytes]) -> None:
     with pq.ParquetWriter(out, schema, compression="zstd") as writer:
-        for table in tables:
+        for table in filter(len, tables):
             writer.write_table(table)
+
+
+WRITERS = {"csv": write_csv, "json": write_json, "parquet": write_parquet}
+
+
+def format_of(path: str | os.PathLike[str]) -> str:
+    if (suffix := Path(path).suffix.lower().removeprefix(".")) not in WRITERS:
+        raise InputError(f"the ending of {path} names no format; {suggestion(suffix, WRITERS)}")
+    return suffix
+
+
+@contextmanager
+def new_file(path: str | os.PathLike[str], replace: bool = False) -> Iterator[IO[bytes]]:
+    """A file that appears only once it is whole."""
+    target = Path(path).expanduser()
+    if target.exists() and not replace:
+        raise InputError(f"{target} already exists")
+    if not target.absolute().parent.is_dir():
+        raise InputError(f"there is no folder {target.parent}")
+    with published(target, target.parent) as draft, draft.open("wb") as out:
+        yield out
+
+
+def _batches(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
+    return (batch for table in tables for batch in table.to_batches(BATCH_ROWS) if len(batch))
+
+
+def _joined(*parts: Any) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, "")
+
+
+def _plain(values: pa.Array) -> pa.Array:
+    """Numbers and truth values. A real number has the fewest digits that give it back, and still looks real."""
+    text = values.cast(pa.string())
+    if pa.types.is_floating(values.type):
+        text = pc.if_else(pc.ascii_is_decimal(pc.ascii_ltrim(text, "-")), _joined(text, ".0"), text)
+    return text
+
+
+def _json(values: pa.Array) -> pa.Array:
+    if pa.types.is_list(values.type):
+        starts = pc.subtract(values.offsets, values.offsets[0])
+        items = _json(values.values[values.offsets[0].as_py() : values.offsets[-1].as_py()])
+        lists = pa.ListArray.from_arrays(starts, items, mask=values.is_null())
+        text = _joined("[", pc.binary_join(lists, ", "), "]")
+    elif pa.types.is_string(values.type):
+        if pc.any(pc.match_substring_regex(values, r'[^ -~]|["\\]')).as_py():
+            return pa.array(map(json.dumps, values.to_pylist()), pa.string())
+        text = _joined('"', values, '"')
+    else:
+        text = _plain(pc.if_else(pc.is_finite(values), values, None) if pa.types.is_floating(values.type) else values)
+    return text.fill_null("null")
+
+
+def _cells(values: pa.Array) -> pa.Array:
+    if pa.types.is_list(values.type):
+        text = pc.if_else(values.is_valid(), _json(values), None)
+    elif pa.types.is_string(values.type):  # a spreadsheet would run text that starts like a formula
+        text = pc.if_else(pc.match_substring_regex(values, r"^[\s\pZ\pC]*[=+\-@]"), _joined("'", values), values)
+    else:
+        return _plain(values)
+    quoted = _joined('"', pc.replace_substring(text, '"', '""'), '"')
+    return pc.if_else(pc.match_substring_regex(text, r'[",;\t\r\n]'), quoted, text)

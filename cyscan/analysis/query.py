@@ -1,91 +1,121 @@
-"""Filter, sort and cut a table. Dask reads its shards side by side, a window at a time."""
+"""Filter, group, sort and cut a table, in bounded memory."""
 
-import itertools
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from cyscan.errors import InputError, located, suggestion
-from cyscan.store.filters import Formula
+from cyscan.analysis.groups import Grouping
+from cyscan.analysis.shards import over_shards
+from cyscan.analysis.sorting import best, sorted_pieces
+from cyscan.analysis.terms import Column, Terms, condition, schema_of, split
+from cyscan.errors import InputError, located
 from cyscan.store.study import MAIN, StudyStore
-from cyscan.store.tables import open_rows
 
-WINDOW = 16  # shards in memory at once
+FEW = 1000  # up to this limit, a sort first finds the shards that hold its answer
+
+Reader = Callable[[Sequence[str]], pa.Table]  # these columns of one shard
 
 
 class Query:
-    """`sort` holds expressions; one that starts with a minus sign sorts downwards. Empty values come last."""
+    """A sort key that starts with a minus sign sorts downwards. Empty values come last.
+
+    With `group` or `aggregate`, `where` picks the rows that go in, and `having`, `columns` and `sort` see the groups.
+    """
 
     def __init__(
         self,
         store: StudyStore,
         table: str = MAIN,
         where: str | None = None,
-        columns: Sequence[str] | None = None,
-        sort: Sequence[str] = (),
+        columns: Terms = None,
+        sort: Terms = None,
         limit: int | None = None,
+        group: Terms = None,
+        aggregate: Terms = None,
+        having: str | None = None,
     ) -> None:
-        schema = store.schema(table)
-        self.store, self.name = store, table
-        self.columns, self.limit = list(dict.fromkeys(columns or schema.names)), limit
-        if unknown := [name for name in self.columns if name not in schema.names]:
-            raise InputError(f"there is no column {unknown[0]!r}; {suggestion(unknown[0], schema.names)}")
+        self.store, self.name, self.limit, schema = store, table, limit, store.schema(table)
         if limit is not None and limit < 0:
             raise InputError(f"the limit cannot be negative, as {limit} is")
         with located("where"):
-            self.where = Formula(where, schema) if where else None
-            if self.where and self.where.type != pa.bool_():
-                raise InputError(f"{where!r} is not a condition")
-        with located("sort"):
-            self.keys = [
-                Formula(key.removeprefix("-") if key.lstrip("-").isidentifier() else key, schema) for key in sort
-            ]
-            if nested := [key for key, formula in zip(sort, self.keys) if pa.types.is_list(formula.type)]:
-                raise InputError(f"{nested[0]} is a list; sort by one of its entries, such as {nested[0]}[0]")
-        downwards = [key.startswith("-") and key.lstrip("-").isidentifier() for key in sort]
-        self.order = [(f"key {k}", "descending" if down else "ascending") for k, down in enumerate(downwards)]
-        self.schema = pa.schema([schema.field(name) for name in self.columns])
-
-    def paths(self) -> list[Path]:
-        return [self.store.shard_path(shard, self.name) for shard in self.store.finished_shards()]
-
-    def read(self, path: Path) -> pa.Table:
-        """One shard's matching rows, with their sort keys. Its other columns are decoded only if some row matches."""
-        formulas = [*self.keys, *filter(None, [self.where])]
-        file = open_rows(path)
-        table = file.read(sorted({"id"}.union(*(formula.columns for formula in formulas))), use_threads=False)
-        places = pa.table(
-            {"place": np.arange(len(table))} | {key: f.values(table) for (key, _), f in zip(self.order, self.keys)}
-        )
-        places = self._best(places.filter(self.where.values(table)) if self.where else places)
-        rows = file.read(self.columns, use_threads=False) if len(places) else self.schema.empty_table()
-        rows = rows.take(places["place"])
-        return pa.table({name: rows[name] for name in self.columns} | {key: places[key] for key, _ in self.order})
-
-    def _best(self, table: pa.Table) -> pa.Table:
-        return (table.sort_by(self.order) if self.order else table).slice(0, self.limit)
+            self.where = self._kept = condition(where, schema)
+        self.grouping = Grouping(group, aggregate, schema) if split(group) or split(aggregate) else None
+        if self.grouping:
+            schema = self.grouping.schema
+            with located("having"):
+                self._kept = condition(having, schema)
+        elif having:
+            raise InputError("having picks among groups, and there are none; use where for rows")
+        with located("columns"):
+            self._columns = [Column(term, schema) for term in split(columns) or schema.names]
+            self.schema = schema_of([(column.name, column.type) for column in self._columns])
+        self._keys: list[Column] = []
+        self._order: list[tuple[str, str]] = []
+        renamed = {column.name: column.text for column in self._columns}
+        for term in split(sort):
+            name = term.removeprefix("-")
+            plain = name in renamed or name in schema.names
+            with located("sort"):
+                self._keys.append(Column(renamed.get(name, name) if plain else term, schema).single())
+            self._order.append((f"key {len(self._order)}", "descending" if plain and name != term else "ascending"))
 
     def batches(self) -> Iterator[pa.Table]:
-        """The answer in pieces. Only a sort with no limit holds all of it."""
-        import dask
-
-        paths = self.paths()
-        windows = (paths[start : start + WINDOW] for start in range(0, len(paths), WINDOW))
-        tasks = ([dask.delayed(self.read, pure=False)(path) for path in window] for window in windows)
-        pieces = itertools.chain.from_iterable(dask.compute(*window, scheduler="threads") for window in tasks)
-        if self.order:
-            kept: list[pa.Table] = []
-            for piece in pieces:
-                kept = [*kept, piece] if self.limit is None else [self._best(pa.concat_tables([*kept, piece]))]
-            yield from [self._best(pa.concat_tables(kept)).select(self.columns)] if kept else ()
-            return
-        left = self.limit
-        for piece in pieces:
-            yield (piece := piece.slice(0, left))
-            if left is not None and (left := left - len(piece)) == 0:
-                return
+        """The answer in pieces, from the shards that are finished now."""
+        shards = self.store.finished_shards()
+        if self.grouping:
+            groups = self.grouping.results(_pieces(partial(self._partial, self.grouping), shards))
+            pieces: Iterator[pa.Table] = (self._answer(piece.select) for piece in groups)
+        else:
+            if self._order and self.limit is not None and self.limit <= FEW:
+                leaders = sorted_pieces(_pieces(self._leaders, shards), self._order, self.limit)
+                shards = sorted({shard for piece in leaders for shard in piece["shard"].to_pylist()})
+            pieces = _pieces(self.read, shards)
+        return (piece.select(self.schema.names) for piece in sorted_pieces(pieces, self._order, self.limit))
 
     def table(self) -> pa.Table:
         return pa.concat_tables([self.schema.empty_table(), *self.batches()])
+
+    def read(self, shard: int) -> pa.Table:
+        """One shard's matching rows, with their sort keys."""
+        return self._answer(reader(self.store, shard, self.name))
+
+    def _leaders(self, shard: int) -> pa.Table:
+        places = self._places(reader(self.store, shard, self.name))
+        return places.append_column("shard", pa.repeat(shard, len(places)))
+
+    def _partial(self, grouping: Grouping, shard: int) -> pa.Table:
+        reads = grouping.reads | (self.where.columns if self.where else set())
+        rows = reader(self.store, shard, self.name)(sorted(reads))
+        return grouping.partial(rows.filter(self.where.values(rows)) if self.where else rows)
+
+    def _places(self, read: Reader) -> pa.Table:
+        """Where the rows that can be in the answer are, with their sort keys."""
+        table = read(sorted(_reads(self._keys) | (self._kept.columns if self._kept else set())))
+        keys = {name: key.values(table) for (name, _), key in zip(self._order, self._keys)}
+        places = pa.table({"place": np.arange(len(table))} | keys)
+        places = places.filter(self._kept.values(table)) if self._kept else places
+        return places if self.limit is None else best(places, self._order, self.limit)
+
+    def _answer(self, read: Reader) -> pa.Table:
+        """The other columns are decoded only if some row matches."""
+        places, values = self._places(read), self.schema.empty_table().columns
+        if len(places):
+            rows = read(sorted(_reads(self._columns)))
+            rows = rows.take(places["place"]) if self._kept or self.limit is not None else rows
+            values = [column.values(rows) for column in self._columns]
+        return pa.table(dict(zip(self.schema.names, values)) | {name: places[name] for name, _ in self._order})
+
+
+def reader(store: StudyStore, shard: int, table: str) -> Reader:
+    file = store.open_shard(shard, table)
+    return lambda columns: file.read(list(columns), use_threads=False)
+
+
+def _reads(columns: Sequence[Column]) -> set[str]:
+    return set[str]().union(*(column.reads for column in columns))
+
+
+def _pieces(function: Callable[[int], pa.Table], shards: Sequence[int]) -> Iterator[pa.Table]:
+    return (pa.concat_tables(window).combine_chunks() for window in over_shards(function, shards))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from cyscan.analysis.query import Query
+from cyscan.analysis.terms import Terms, split
 from cyscan.errors import InputError
 from cyscan.store.study import MAIN, StudyStore
 
@@ -37,19 +38,34 @@ class Study:
         """The numbers of `rows`, and of those `ok`, `skipped` and `failed`."""
         return self.store.counts()
 
-    def table(
-        self,
-        name: str = MAIN,
-        *,
-        where: str | None = None,
-        columns: str | Sequence[str] | None = None,
-        sort: str | Sequence[str] = (),
-        limit: int | None = None,
-    ) -> "pandas.DataFrame":
-        """A table, or the part of it that `cyscan query` gives with the same options."""
+    def table(self, name: str | None = None, **options: Any) -> "pandas.DataFrame":
+        """A table, or what `cyscan query` gives with the same options.
+
+        They are `where`, `columns`, `sort`, `limit`, `group`, `aggregate`, `having` and `run`.
+        """
         self._warn_if_unfinished()
-        names, keys = ([given] if isinstance(given, str) else given or () for given in (columns, sort))
-        return _frame(Query(self.store, name, where, names, keys, limit).table())
+        return _frame(self.query(name, **options).table())
+
+    def export(self, path: str | os.PathLike[str], name: str | None = None, **options: Any) -> None:
+        """Stream what `table` would give into a new .csv, .json or .parquet file."""
+        from cyscan.analysis.export import WRITERS, format_of, new_file
+
+        self._warn_if_unfinished()
+        write, query = WRITERS[format_of(path)], self.query(name, **options)
+        with new_file(path) as out:
+            write(query.batches(), query.schema, out)
+
+    def query(
+        self, name: str | None = None, *, where: str | None = None, run: str | None = None, **options: Any
+    ) -> Query:
+        """The same, not yet computed: its `batches()` are Arrow tables. `run` keeps the rows of that MLflow run."""
+        if run is None or not (found := self._run(run))["row"]:
+            return Query(self.store, name or MAIN, where, **options)
+        name, rows = name or found["table"], f"id == {found['row']!r}"
+        if name == found["table"]:
+            rows += f" and metric_key == {found['metric_key']!r}"
+        Query(self.store, name, where)  # by itself, for its errors
+        return Query(self.store, name, f"{rows} and ({where}\n)" if where else rows, **options)
 
     def dask(self, name: str = MAIN, *, where: str | None = None) -> "dask.dataframe.DataFrame":
         """A lazy table with a partition per shard, for studies larger than memory."""
@@ -57,16 +73,22 @@ class Study:
         import dask.dataframe
 
         self._warn_if_unfinished()
-        empty = _frame(self.store.schema(name).empty_table())
-        paths: Sequence[Path | None] = Query(self.store, name, where).paths() or (None,)
+        empty = _frame(Query(self.store, name, where).schema.empty_table())
+        shards: Sequence[int | None] = self.store.finished_shards() or (None,)
         with dask.config.set({"dataframe.convert-string": False}):  # it would turn the lists into text
-            return dask.dataframe.from_map(_partition, paths, args=(self.store, name, where), meta=empty)
+            return dask.dataframe.from_map(_partition, shards, args=(self.store, name, where), meta=empty)
 
-    def metric(self, row: str) -> "FittedMetric":
-        """The metric of the row with this `id`."""
+    def metric(self, row: str | None = None, *, run: str | None = None) -> "FittedMetric":
+        """The metric of the row with this `id`, or with this `metric_key` in any table, or of an MLflow run."""
         from cyscan.store.metrics import load_metric
 
-        return load_metric(self.store.part("metrics", self._row(row, "metric_key")["metric_key"]))
+        if (row is None) == (run is None):
+            raise InputError("give either a row's id or a run's")
+        if run is not None and not (row := self._run(run)["metric_key"]):
+            raise InputError(f"{run} is the run of the whole study, and has no metric")
+        is_key = str(row).isalnum() and (self.store.part("metrics", str(row)) / "zarr.json").exists()
+        key = str(row) if is_key or run else self._row(str(row), "metric_key")["metric_key"]
+        return load_metric(self.store.part("metrics", key))
 
     def points(self, row: str) -> "Points":
         """The sample on which that row was measured, on the row's own triangulation and with its Kahler class."""
@@ -80,11 +102,31 @@ class Study:
         geometry = Group(folder, "points").attributes["geometry"] | {name: values[name] for name in own}
         return load_points(folder, geometry_from_json(geometry))
 
-    def runs(self, filter: str = "") -> list[dict[str, Any]]:
-        """The study's MLflow runs, in MLflow's filter syntax."""
-        from cyscan.scan.tracking import find_runs
+    def runs(self, filter: str = "", *, sort: Terms = None, limit: int | None = None) -> list[dict[str, Any]]:
+        """The study's MLflow runs. `filter` and `sort` are in MLflow's syntax."""
+        from cyscan.scan.runs import find_runs
 
-        return find_runs(self.store, filter)
+        return find_runs(self.store, filter, split(sort), limit)
+
+    def sync(self) -> dict[str, Any]:
+        """Rebuild MLflow from the store. Returns the `run_id`, and how many runs were `added`, `updated`, `removed`."""
+        from cyscan.scan.tracking import sync
+
+        return sync(self.store)
+
+    def report(self, out: str | os.PathLike[str] | None = None) -> Path:
+        """Write the HTML report, by default as report.html in the study, and log it to MLflow."""
+        from cyscan.analysis.report.saving import write_report
+
+        path, _, warning = write_report(self.store, out)
+        if warning:
+            warnings.warn(warning, stacklevel=2)
+        return path
+
+    def _run(self, run_id: str) -> dict[str, Any]:
+        from cyscan.scan.runs import find_run
+
+        return find_run(self.store, run_id)
 
     def _row(self, row: str, key: str) -> dict[str, Any]:
         if key in self.store.schema().names:
@@ -98,11 +140,11 @@ class Study:
 
 
 def _partition(
-    path: Path | None, store: StudyStore, name: str, where: str | None, columns: Any = None
+    shard: int | None, store: StudyStore, name: str, where: str | None, columns: Any = None
 ) -> "pandas.DataFrame":
     single = isinstance(columns, str)
     query = Query(store, name, where, [columns] if single else columns)
-    frame = _frame(query.read(path) if path else query.schema.empty_table())
+    frame = _frame(query.schema.empty_table() if shard is None else query.read(shard))
     return frame[columns] if columns is not None else frame
 
 
@@ -128,9 +170,11 @@ def run(
     *,
     workers: int | None = None,
     address: str | None = None,
+    retry_failed: bool = False,
+    replace: bool = False,
 ) -> Study:
-    """Run or resume a job, given as a file or as its keys. Ray starts by itself unless `address` names a cluster."""
+    """Run, resume or extend a job, given as a file or as its keys. Ray starts by itself unless `address` names a cluster."""
     from cyscan.scan.driver import run_plan
     from cyscan.scan.plan import Plan
 
-    return Study(run_plan(Plan.of(job), out, workers, address))
+    return Study(run_plan(Plan.of(job), out, workers, address, retry_failed, replace))

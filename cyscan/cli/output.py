@@ -1,11 +1,9 @@
 """Values and tables for a terminal."""
 
-import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from cyscan.plain import json_text
+from cyscan.plain import cell, json_text
 
 MAX_CELL = 90
 
@@ -30,33 +28,6 @@ def show_table(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> Non
     widths = [max(map(len, column)) for column in zip(*lines)]
     for line in lines:
         print("  ".join(text.ljust(width) for text, width in zip(line, widths)).rstrip())
-
-
-def cell(row: Mapping[str, Any], name: str) -> str:
-    """A value, with its error if the row has one.
-
-    >>> cell({"sigma": 0.028123, "sigma_err": 0.00034}, "sigma")
-    '0.02812 ± 0.00034'
-    """
-    value, error = row[name], row.get(f"{name}_err")
-    if isinstance(value, float) and isinstance(error, float) and 0 < error < math.inf:
-        digits = max(0, 1 - math.floor(math.log10(error)))
-        return f"{value:.{digits}f} ± {error:.{digits}f}"
-    return _text(value)
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_text, value))}]"
-    if isinstance(value, float):
-        return f"{value:.6g}"
-    return (
-        ""
-        if value is None
-        else str(value).lower()
-        if isinstance(value, bool)
-        else re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value))
-    )
 
 
 def _cut(text: str) -> str:

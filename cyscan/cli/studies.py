@@ -1,25 +1,39 @@
 """Commands that read studies."""
 
+import codecs
+import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from enum import StrEnum
+from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Annotated, Any
 
 import typer
 
-from cyscan.cli.options import Folder, Json, counted
-from cyscan.cli.output import show_table
+from cyscan.cli.options import Json, counted
+from cyscan.cli.output import show, show_table
 from cyscan.errors import InputError
 from cyscan.plain import json_text
 
 app = typer.Typer()
 
+PAGE_ROWS = 10_000
 HEADLINE = (
     "source triangulation depth seed parameter_re parameter_im status h11 h21 kahler_moduli volume "
     "sigma sigma_err volume_ratio volume_ratio_err nearly_singular"
 )
+
+
+def _text(metavar: str, help: str) -> typer.models.OptionInfo:
+    return typer.Option(metavar=metavar, help=help)
+
+
+Place = Annotated[str, typer.Argument(help="The folder of a study, or its s3:// address.")]
+Address = Annotated[
+    str | None, _text("RAY", "Read on this Ray cluster, such as auto or host:6379, and not on threads.")
+]
 
 
 class Format(StrEnum):
@@ -44,88 +58,131 @@ def headline(store: Any, table: str) -> list[str] | None:
 
 
 def print_rows(query: Any) -> None:
-    from cyscan.analysis.export import rows_of
-
-    show_table(rows_of(query.batches()), query.columns)
+    """The header comes again after each page, since the widths of the columns may change."""
+    rows = (row for table in query.batches() for batch in table.to_batches(1024) for row in batch.to_pylist())
+    show_table(islice(rows, PAGE_ROWS), query.schema.names)
+    while page := list(islice(rows, PAGE_ROWS)):
+        show_table(page, query.schema.names)
 
 
 @app.command()
 def query(
-    folder: Folder,
-    table: Annotated[str, typer.Option(help="Which table.")] = "main",
-    where: Annotated[str | None, typer.Option(help="A condition, such as 'h11 == 3 and sigma < 0.05'.")] = None,
-    columns: Annotated[str | None, typer.Option(help="Names, with commas between them.")] = None,
-    sort: Annotated[str | None, typer.Option(help="Columns or expressions; -volume sorts downwards.")] = None,
+    study: Place,
+    table: Annotated[str | None, _text("NAME", "Which table; main by default.")] = None,
+    where: Annotated[str | None, _text("EXPR", "A condition, such as 'h11 == 3 and sigma < 0.05'.")] = None,
+    run: Annotated[str | None, _text("ID", "Only the rows of this MLflow run.")] = None,
+    group: Annotated[str | None, _text("A,B", "Give a row for each value of these.")] = None,
+    aggregate: Annotated[str | None, _text("A,B", "Such as 'count,median(sigma),best=min(sigma)'.")] = None,
+    having: Annotated[str | None, _text("EXPR", "A condition on the groups, such as 'count > 1'.")] = None,
+    columns: Annotated[str | None, _text("A,B", "Columns or expressions.")] = None,
+    sort: Annotated[str | None, _text("A,B", "Columns or expressions; -volume sorts downwards.")] = None,
     limit: Annotated[int | None, counted("At most this many rows.")] = None,
-    form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.table,
+    form: Annotated[
+        Format | None, typer.Option("--format", case_sensitive=False, help="By default as --out ends, or a table.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="A new file to write to, instead of standard output.")] = None,
+    address: Address = None,
     as_json: Json = False,
 ) -> None:
-    """Read a study, even while it runs."""
+    """Filter, group and sort a study's rows, even while it runs."""
     from cyscan.analysis import export
-    from cyscan.analysis.query import Query
-    from cyscan.store.study import StudyStore
+    from cyscan.analysis.study import open_study
 
-    store, form = StudyStore(folder), Format.json if as_json else form
-    names = _split(columns) or (headline(store, table) if form == Format.table else None)
-    asked = Query(store, table, where, names, _split(sort), limit)
-    if out and (out.exists() or not out.absolute().parent.is_dir()):
-        raise InputError(f"{out} already exists" if out.exists() else f"there is no folder {out.parent}")
+    opened = open_study(study)
+    form = Format.json if as_json else form or Format(export.format_of(out) if out else "table")
     if form == Format.parquet and not out and sys.stdout.isatty():
         raise InputError("Parquet is binary: give --out, or redirect the output")
-    if warning := store.unfinished():
-        print(f"warning: {warning}", file=sys.stderr)
-    with _output(out) as stream, redirect_stdout(stream):
+    options = {"where": where, "run": run, "sort": sort, "limit": limit}
+    options |= {"group": group, "aggregate": aggregate, "having": having}
+    asked = opened.query(table, columns=columns, **options)
+    if form == Format.table and not columns and not asked.grouping:
+        asked = opened.query(table, columns=headline(opened.store, asked.name), **options)
+    stdout = sys.stdout.buffer
+    with export.new_file(out) if out else nullcontext(stdout) as stream, _scheduler(address):
+        _warn(opened.store.unfinished())
         if form == Format.table:
-            print_rows(asked)
-        elif form == Format.json:
-            export.write_json(asked.batches(), stream)
-        elif form == Format.csv:
-            export.write_csv(asked.batches(), asked.schema, stream)
+            with redirect_stdout(codecs.getwriter("utf-8")(stream)):
+                print_rows(asked)
         else:
-            export.write_parquet(asked.batches(), asked.schema, stream.buffer)
+            export.WRITERS[form](asked.batches(), asked.schema, stream)
 
 
 @contextmanager
-def _output(out: Path | None) -> Iterator[TextIO]:
-    """Standard output, or a file that appears only once it is whole."""
-    from cyscan.store.folders import published
-
-    if out is None:
-        yield sys.stdout
+def _scheduler(address: str | None) -> Iterator[None]:
+    if address is None:
+        yield
         return
-    with published(out, out.parent) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
-        yield stream
+    from cyscan.scan.dask_on_ray import dask_on_ray
+
+    with redirect_stdout(sys.stderr), dask_on_ray(address):
+        yield
 
 
-def _split(names: str | None) -> list[str]:
-    return [name.strip() for name in (names or "").split(",") if name.strip()]
+def _warn(warning: str) -> None:
+    if warning:
+        print(f"warning: {warning}", file=sys.stderr)
+
+
+@app.command()
+def report(
+    study: Place,
+    out: Annotated[Path | None, typer.Option(help="The file; by default report.html in the study.")] = None,
+    address: Address = None,
+    as_json: Json = False,
+) -> None:
+    """Draw a study as one HTML file, and log that to MLflow."""
+    from cyscan.analysis.report.saving import write_report
+    from cyscan.store.study import StudyStore
+
+    store = StudyStore(study)
+    _warn(store.unfinished())
+    with _scheduler(address):
+        path, run_id, warning = write_report(store, out)
+    _warn(warning)
+    print(json_text({"out": str(path), "run_id": run_id}) if as_json else path)
 
 
 @app.command()
 def runs(
-    folder: Folder,
+    study: Place,
     condition: Annotated[
         str, typer.Option("--filter", help="In MLflow's syntax, such as 'metrics.sigma < 0.05'.")
     ] = "",
+    sort: Annotated[str | None, _text("A,B", "In MLflow's syntax, such as 'metrics.sigma DESC'.")] = None,
+    limit: Annotated[int | None, counted("At most this many runs.")] = None,
     as_json: Json = False,
 ) -> None:
     """The study's MLflow runs: one for the scan, and one for each metric."""
-    from cyscan.scan.tracking import find_runs
+    from cyscan.analysis.terms import split
+    from cyscan.scan.runs import find_runs
     from cyscan.store.study import StudyStore
 
-    found = find_runs(StudyStore(folder), condition)
+    found = find_runs(StudyStore(study), condition, split(sort), limit)
     if as_json:
         print(json_text(found))
-    else:
-        rows = ({"sigma": None, **run["metrics"], **run} for run in found)
-        show_table(rows, ["run_id", "name", "status", "sigma", "row"])
+        return
+    asked = re.findall(r"\bmetrics?\.`?(\w+)", f"{condition} {sort}")
+    numbers = dict.fromkeys(["sigma", "sigma_err", *asked])
+    rows = [numbers | run["metrics"] | run for run in found]
+    names = ["run_id", "name", "status", *numbers, "row"]
+    show_table(rows, [name for name in names if not rows or any(row[name] is not None for row in rows)])
 
 
 @app.command()
-def ui(folder: Folder, port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000) -> None:
-    """Serve MLflow's web page for a study, to this machine only."""
-    from cyscan.scan.tracking import serve
+def sync(study: Place, as_json: Json = False) -> None:
+    """Rebuild the study's MLflow runs from its store."""
+    from cyscan.scan import tracking
     from cyscan.store.study import StudyStore
 
-    serve(StudyStore(folder), port)
+    store = StudyStore(study)
+    _warn(store.unfinished())
+    show(tracking.sync(store), as_json)
+
+
+@app.command()
+def ui(study: Place, port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000) -> None:
+    """Serve MLflow's web page for a study, to this machine only."""
+    from cyscan.scan.runs import serve
+    from cyscan.store.study import StudyStore
+
+    serve(StudyStore(study), port)

@@ -1,141 +1,63 @@
-"""MLflow as a view of a study: a run for the scan, and a child run for each metric, all read from the store."""
+"""Keep MLflow up to date: during a scan or a training, which never wait for it, and afterwards from the store."""
 
 import itertools
-import logging
 import os
 import queue
-import re
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cyscan.catalogs.documents import flattened
-from cyscan.errors import CyscanError, InputError
+from cyscan.errors import CyscanError
+from cyscan.progress import progress_bar
+from cyscan.scan.mirror import CURVE, Curves, Mirror, Parent, parents, training_curve
+from cyscan.scan.runs import UUID_FILE, Runs, explained, imported, one_line
+from cyscan.store.folders import published
 from cyscan.store.study import StudyStore
-from cyscan.store.tables import read_rows
 
-EXPERIMENT = "cyscan"
 RETRY_SECONDS = 20
-PRIVATE = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
-DEFAULTS = {
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
-    "MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool",  # a pooled connection would outlive a study that is deleted
-}
-PARAMETERS = "source name cicy triangulation seed h11 h21 kahler_moduli parameter_re parameter_im"
+PROGRESS_SECONDS = 60
+REPORT = "report.html"
 
 _logging = threading.Lock()  # the tracker of an interrupted scan may still be at work when the next one starts
-
-
-def tracking_uri(store: StudyStore) -> str:
-    """Where the runs of an existing study are."""
-    store.header  # noqa: B018  (refuses a folder that is no study)
-    if server := os.environ.get("MLFLOW_TRACKING_URI"):
-        return server
-    if not (database := store.folder / "mlflow.db").exists():
-        raise InputError(f"{store.folder} has no mlflow.db; run the job again to make it, or set MLFLOW_TRACKING_URI")
-    return _sqlite(database)
-
-
-def _sqlite(database: Path) -> str:
-    import sqlalchemy
-
-    return sqlalchemy.URL.create("sqlite", database=str(database)).render_as_string()
-
-
-def _mlflow() -> Any:
-    os.environ.update({name: os.environ.get(name, value) for name, value in DEFAULTS.items()} | PRIVATE)
-    import mlflow
-
-    logging.getLogger("mlflow").setLevel(logging.ERROR)
-    return mlflow
-
-
-def _client(uri: str) -> Any:
-    return _mlflow().MlflowClient(uri)
-
-
-def create_database(store: StudyStore) -> None:
-    """MLflow takes seconds to lay out a database, and cannot open one that was cut off halfway."""
-    if not os.environ.get("MLFLOW_TRACKING_URI") and not (database := store.folder / "mlflow.db").exists():
-        with store.publishing(database) as draft:
-            _client(_sqlite(draft)).create_experiment(EXPERIMENT, _artifacts(store))
-
-
-def _search(client: Any, store: StudyStore, condition: str = "") -> Iterator[Any]:
-    """Every run of this study that meets the condition, page after page."""
-    if (experiment := client.get_experiment_by_name(EXPERIMENT)) is None:
-        return
-    condition = f"tags.`cyscan.study` = '{store.header['uuid']}'" + f" and {condition}" * bool(condition.strip())
-    token = None
-    while True:
-        page = client.search_runs([experiment.experiment_id], condition, order_by=["start_time"], page_token=token)
-        yield from page
-        if not (token := page.token):
-            return
-
-
-def find_runs(store: StudyStore, condition: str = "") -> list[dict[str, Any]]:
-    """The study's runs as plain values. `condition` is in MLflow's filter syntax."""
-    client = _client(tracking_uri(store))
-    from mlflow.exceptions import MlflowException
-
-    try:
-        runs = list(_search(client, store, condition))
-    except MlflowException as error:
-        kind = InputError if error.error_code == "INVALID_PARAMETER_VALUE" else CyscanError
-        raise kind(f"MLflow: {' '.join(error.message.split())}") from None
-    return [
-        {"run_id": run.info.run_id, "name": run.info.run_name, "status": run.info.status}
-        | {"params": run.data.params, "metrics": run.data.metrics}
-        | {"row": run.data.tags.get("cyscan.row"), "model": run.data.tags.get("cyscan.model")}
-        for run in runs
-    ]
-
-
-def serve(store: StudyStore, port: int) -> None:
-    """Become MLflow's web server. It has no login, so it listens on loopback only."""
-    if (uri := tracking_uri(store)).startswith(("http://", "https://")):
-        raise InputError("MLFLOW_TRACKING_URI names a server, which has its own web page")
-    print(f"MLflow is starting at http://127.0.0.1:{port}; stop it with Ctrl-C", file=sys.stderr, flush=True)
-    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    command += ["--backend-store-uri", uri, "--no-serve-artifacts", "--default-artifact-root", _artifacts(store)]
-    os.execve(sys.executable, command, os.environ | PRIVATE | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"})
-
-
-def _artifacts(store: StudyStore) -> str:
-    return (store.folder / "mlflow-artifacts").as_uri()
 
 
 class Tracker:
     """Logs finished shards from a thread of its own. If MLflow is down it tries again, and the scan does not wait."""
 
     def __init__(self, store: StudyStore) -> None:
-        _mlflow()  # in this thread: MLflow and Ray share libraries, which are not safe to import from two at once
+        imported()  # in this thread: MLflow and Ray share libraries, which are not safe to import from two at once
         self.store, self.error = store, ""
         self._shards: queue.SimpleQueue[int | None] = queue.SimpleQueue()
-        self._closed = threading.Event()
-        self._status = "RUNNING"
-        self._counts: Mapping[str, float] = {}
+        self._stirred, self._closed = threading.Event(), threading.Event()
+        self._changed, self._status = bool(store.unfinished()), "RUNNING"
+        self._counts: Mapping[str, int] = {}
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
     def finished(self, shard: int) -> None:
+        self._changed = True
         self._shards.put(shard)
+        self._stirred.set()
 
-    def close(self, status: str, counts: Mapping[str, float], patience: float | None = None) -> str:
+    def close(self, status: str, counts: Mapping[str, int], patience: float | None = None) -> str:
         """End the scan's run, after the backlog if it has FINISHED. Returns why MLflow is behind, if it is."""
         self._status, self._counts = status, counts
         self._closed.set()
+        self._stirred.set()
         self._shards.put(None)
         self._thread.join(patience)
         return self.error
 
     def _work(self) -> None:
+        if not self._changed:
+            self._stirred.wait()
         while True:
             last = self._closed.is_set()
             try:
@@ -144,79 +66,142 @@ class Tracker:
                 self.error = ""
                 return
             except Exception as error:  # whatever MLflow or its database raises, the scan goes on
-                self.error = " ".join(str(error).split())[:300] or type(error).__name__
+                first, self.error = not self.error, one_line(error)
                 if last:
                     return
+                if first and not self._closed.is_set():
+                    print(f"warning: the scan goes on without MLflow for now: {self.error}", file=sys.stderr)
                 self._closed.wait(RETRY_SECONDS)
 
     def _log_all(self) -> None:
-        create_database(self.store)
-        view = View(self.store)
-        for shard in itertools.chain(self.store.finished_shards(), self._announced()):
+        mirror = Mirror(self.store)
+        if not self._changed and (self._status != "FINISHED" or mirror.is_current(self._counts)):
+            return
+        mirror.client.update_run(mirror.id, "RUNNING")
+        backlog, logged = self.store.finished_shards(), 0.0
+        done = set(backlog)
+        for shard in itertools.chain(backlog, self._announced(done)):
             if self._status not in ("RUNNING", "FINISHED"):
                 break
-            view.log_shard(shard)
-        view.log(view.parent, self._counts, {})
-        view.client.set_terminated(view.parent, self._status)
+            mirror.log_shard(shard)
+            done.add(shard)
+            if time.monotonic() > logged + PROGRESS_SECONDS:
+                mirror.log(mirror.id, {"progress": min(1, len(done) / self.store.header["shards"])})
+                logged = time.monotonic()
+        if self._status == "FINISHED":
+            mirror.finish(self._counts)
+        else:
+            mirror.client.set_terminated(mirror.id, self._status)
 
-    def _announced(self) -> Iterator[int]:
+    def _announced(self, done: set[int]) -> Iterator[int]:
+        """And at last those whose worker was lost between storing them and saying so."""
         while not (self._closed.is_set() and self._shards.empty()):
             if (shard := self._shards.get()) is not None:
                 yield shard
+        yield from sorted(set(self.store.finished_shards()) - done)
 
 
-class View:
-    def __init__(self, store: StudyStore) -> None:
-        self.store, self.client, header = store, _client(tracking_uri(store)), store.header
-        experiment = self.client.get_experiment_by_name(EXPERIMENT)
-        self.experiment = experiment.experiment_id if experiment else self.client.create_experiment(EXPERIMENT)
-        self.tags = {"cyscan.study": header["uuid"]}
-        self.logged: set[str] = set()
-        self.parent = ""
-        for run in list(_search(self.client, store)):
-            if "cyscan.row" not in run.data.tags:
-                self.parent = run.info.run_id
-            elif run.info.status == "FINISHED":
-                self.logged.add(run.data.tags["cyscan.row"])
-            else:  # cut off while it was being logged
-                self.client.delete_run(run.info.run_id)
-        self.parent = self.parent or self._create(header["name"], {"cyscan.folder": str(store.folder)})
-        self.client.update_run(self.parent, "RUNNING")
-        self.log(self.parent, {}, flattened(header["settings"]) | {"geometries": header["geometries"]})
-
-    def _create(self, name: str, tags: Mapping[str, str]) -> str:
-        return self.client.create_run(self.experiment, tags={**self.tags, **tags}, run_name=name[:250]).info.run_id
-
-    def log(self, run: str, metrics: Mapping[str, float], parameters: Mapping[str, Any], curve: Any = ()) -> None:
-        from mlflow.entities import Metric, Param
-
-        now = int(time.time() * 1000)
-        values = [Metric(_key(name), value, now, 0) for name, value in metrics.items()]
-        values += [Metric("train_sigma", float(error), now, int(step)) for step, error in curve]
-        self.client.log_batch(run, values, [Param(_key(name), str(value)[:6000]) for name, value in parameters.items()])
-
-    def log_shard(self, shard: int) -> None:
-        if "metric_key" not in self.store.header["tables"]["main"]:
-            return
-        from cyscan.store.arrays import Group
-
-        for row in read_rows(self.store.shard_path(shard)).to_pylist():
-            if row["metric_key"] and row["id"] not in self.logged:
-                folder: Path = self.store.part("metrics", row["metric_key"])
-                tags = {"mlflow.parentRunId": self.parent, "cyscan.row": row["id"], "cyscan.model": str(folder)}
-                run = self._create(f"{row['source']} t={[round(t, 3) for t in row['kahler_moduli']]}", tags)
-                parameters = {name: row[name] for name in PARAMETERS.split() if row.get(name) is not None}
-                numbers = {
-                    name: value for name, value in row.items() if type(value) in (int, float) and name not in parameters
-                }
-                options = self.store.header["settings"]["stages"]["metric"]
-                curve: Any = ()
-                with suppress(CyscanError):  # a model that is damaged or deleted must not hold up the other rows
-                    curve = Group(folder, "metric")["curve"]
-                self.log(run, numbers, parameters | options, curve)
-                self.client.set_terminated(run)
-                self.logged.add(row["id"])
+def sync(store: StudyStore) -> dict[str, Any]:
+    """Compare every row with its run, and put right what differs. A scan may be running."""
+    whole, shards = not store.unfinished(), store.finished_shards()
+    with explained():
+        mirror = Mirror(store)
+        with progress_bar(store.header["name"], len(shards)) as bar:
+            for shard in shards:
+                mirror.log_shard(shard)
+                bar.advance(1)
+        if not store.header["shards"]:
+            _log_trained_metric(mirror)
+        elif whole:
+            mirror.finish(store.counts())
+        else:
+            mirror.log(mirror.id, {"progress": len(shards) / store.header["shards"]})
+        if (store.local / REPORT).is_file():
+            mirror.client.log_artifact(mirror.id, str(store.local / REPORT))
+    return {"run_id": mirror.id} | {change: mirror.changes[change] for change in ("added", "updated", "removed")}
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[^\w. -]", "_", name)[:250]
+def _log_trained_metric(mirror: Mirror) -> None:
+    """The folder of a fit under Ray Train is a study with no shards, and holds the metric itself."""
+    from cyscan.store.arrays import Group
+
+    if mirror.run.info.status != "FINISHED" and (mirror.store.folder / "zarr.json").exists():
+        curves = {} if CURVE in mirror.run.data.metrics else {CURVE: training_curve(mirror.store.folder)}
+        mirror.log(mirror.id, Group(mirror.store.folder, "metric").attributes["report"], curves=curves)
+        mirror.client.set_terminated(mirror.id)
+
+
+def log_report(store: StudyStore, page: str) -> str:
+    """Give the report to the study's run, and return that run's id."""
+    with explained():
+        runs = Runs(store)
+        for run in parents(runs):
+            runs.client.log_text(run.info.run_id, page, REPORT)
+            return run.info.run_id
+    raise CyscanError("MLflow has no run for this study; `cyscan sync` makes it")
+
+
+@contextmanager
+def training_run(
+    place: StudyStore | str | os.PathLike[str], name: str | None = None, parameters: Mapping[str, Any] | None = None
+) -> Iterator[Callable[..., None]]:
+    """The one run of a folder, made or resumed. A study gives its own name and settings as the defaults.
+
+    Gives `log(metrics, curves={name: [(step, value), ...]}, parameters={...}, artifacts={name: file or folder})`.
+    What MLflow cannot take is kept for a later call and for the end, and the training goes on.
+    """
+    store = place if isinstance(place, StudyStore) else StudyStore(place)
+    header = store.header if store.exists else {"name": store.folder.name, "settings": {}}
+    if not store.exists and not (store.local / UUID_FILE).exists():
+        with published(store.local / UUID_FILE, store.local) as draft:
+            draft.write_text(uuid.uuid4().hex)
+    run = _Training(store, name or header["name"], flattened(header["settings"] if parameters is None else parameters))
+    run.do(lambda parent: parent.client.update_run(parent.id, "RUNNING"))
+    status = "FAILED"
+    try:
+        yield run.log
+        status = "FINISHED"
+    except KeyboardInterrupt:
+        status = "KILLED"
+        raise
+    finally:
+        run.do(lambda parent: parent.client.set_terminated(parent.id, status), now=True)
+
+
+class _Training:
+    def __init__(self, store: StudyStore, name: str, parameters: Mapping[str, Any]) -> None:
+        self._arguments = store, name, parameters
+        self._parent: Parent | None = None
+        self._waiting: list[Callable[[Parent], Any]] = []
+        self._next_try = 0.0
+
+    def log(
+        self,
+        metrics: Mapping[str, float] | None = None,
+        curves: Curves | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        artifacts: Mapping[str, Path] | None = None,
+    ) -> None:
+        numbers, points = dict(metrics or {}), {name: list(curve) for name, curve in (curves or {}).items()}
+        self.do(lambda parent: parent.log(parent.id, numbers, flattened(parameters or {}), curves=points))
+        for name, path in (artifacts or {}).items():
+            self.do(partial(_log_artifact, name, Path(path)))
+
+    def do(self, action: Callable[[Parent], Any], now: bool = False) -> None:
+        self._waiting.append(action)
+        while self._waiting and (now or time.monotonic() >= self._next_try):
+            try:
+                self._parent = self._parent or Parent(*self._arguments)
+                self._waiting[0](self._parent)
+            except Exception as error:  # whatever MLflow or its database raises
+                refused = getattr(error, "error_code", None) == "INVALID_PARAMETER_VALUE"  # and always will be
+                if refused or now or not self._next_try:
+                    print(f"warning: the training goes on without MLflow: {one_line(error)}", file=sys.stderr)
+                if not (refused and self._parent):
+                    self._next_try = time.monotonic() + 10 * RETRY_SECONDS
+                    return
+            self._waiting.pop(0)
+
+
+def _log_artifact(name: str, path: Path, parent: Parent) -> None:
+    (parent.client.log_artifacts if path.is_dir() else parent.client.log_artifact)(parent.id, str(path), name)

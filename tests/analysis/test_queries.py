@@ -1,15 +1,20 @@
 import csv
 import io
+import itertools
 import json
 import math
 import shutil
 
+import numpy as np
 import pandas
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from scan.scanning import ODD_NAME, command, flip_bit, job_file, refusal, scan_here
 
 import cyscan
+from cyscan.analysis import export, sorting
+from cyscan.analysis.groups import Grouping
 
 TEXTS = ["=1+1", "-2", "@x", "007", 'a,"b"\nc\rd', "é\x1b[31m"]
 
@@ -83,7 +88,15 @@ def test_sort_and_limit(study, rows, limit):
 @pytest.mark.parametrize(
     ("option", "value", "message"),
     [
-        ("--columns", "id,volum", "there is no column 'volum'; did you mean 'volume'?"),
+        ("--columns", "id,volum", "columns: there is no column 'volum'"),
+        ("--columns", "h11, h11 = h21", "two columns would be called 'h11'"),
+        ("--group", "kahler_moduli", "group: kahler_moduli is a list"),
+        ("--aggregate", "avg(volume)", "there is no function 'avg'"),
+        ("--aggregate", "volume", "such as mean(sigma)"),
+        ("--aggregate", "mean(status)", "is text"),
+        ("--aggregate", "sum(h11 * 2305843009213693952)", "does not fit in 64 bits"),
+        ("--having", "count > 1", "use where"),
+        ("--out", "rows.xlsx", "names no format"),
         ("--where", "volum > 1", "where: there is no column 'volum'"),
         ("--where", "status == ok", "text goes in quotes"),
         ("--where", "h11 = 2", "compare with =="),
@@ -107,7 +120,7 @@ def test_bad_queries(study, option, value, message):
 @pytest.mark.parametrize("form", ["{}", "h11 in [{}]", "{} in text", "[{} for x in c2]", "(lambda: {})()", "f'{{{}}}'"])
 def test_expressions_cannot_run_code(study, tmp_path, form):
     expression = form.format(f'open("{tmp_path}/ran", "w").close()')
-    for option in ("--where", "--sort"):
+    for option in ("--where", "--sort", "--columns", "--group", "--aggregate"):
         refusal("query", study.store.folder, option, expression)
     assert not list(tmp_path.iterdir())
 
@@ -162,3 +175,90 @@ def test_a_missing_shard_is_a_warning_and_a_damaged_one_an_error(study, tmp_path
     assert result.status == 1
     assert "000000029.parquet is damaged" in result.err
     assert [path.name for path in tmp_path.iterdir()] == ["copy"]
+
+
+def test_columns_can_be_computed_and_sorted_by(study, rows):
+    found = study.table(where="volume > 0", columns="id, ratio = kahler_moduli[0] / volume, c2[0]", sort="-ratio")
+    assert list(found) == ["id", "ratio", "c2[0]"]
+    assert list(found.ratio) == sorted((row["kahler_moduli"][0] / row["volume"] for row in rows[6:]), reverse=True)
+
+
+def test_groups_from_the_command_line(study, rows):
+    options = ("--group", "t = kahler_moduli[0], status", "--aggregate", "count, max(volume)", "--where", "h11 == 2")
+    found = command("query", study.store.folder, *options, "--having", "t < 2", "--sort=-t", "--json")
+    assert json.loads(found.out) == [
+        {"t": 1, "status": "ok", "count": 6, "max_volume": rows[11]["volume"]},
+        {"t": 0, "status": "skipped", "count": 6, "max_volume": None},
+    ]
+    assert command("query", study.store.folder, "--group", "status").out.split()[2:] == ["ok", "54", "skipped", "6"]
+    nothing = study.query(where="h11 > 9", aggregate="count, sum(h11), median(volume), distinct(id), min(id)").table()
+    assert list(nothing.to_pylist()[0].values()) == [0, None, None, 0, None]
+    assert study.table(where="h11 > 9", group="status").empty
+
+
+def scattered(rows, seed=0):
+    """A table with ties, empty values and NaN, and the same in pieces of uneven sizes."""
+    rng = np.random.default_rng(seed)
+
+    def gaps(values):
+        return pa.array(values, mask=rng.random(rows) < 0.1)
+
+    table = pa.table(
+        {"id": list(map(str, range(rows))), "k": gaps(rng.integers(0, 40, rows)), "s": gaps(rng.choice(TEXTS, rows))}
+        | {"x": gaps(np.where(rng.random(rows) < 0.1, np.nan, 1e8 + rng.normal(size=rows)))}
+    )
+    cuts = [0, 0, *np.sort(rng.integers(0, rows, 30)).tolist(), rows]
+    return table, [table.slice(a, b - a) for a, b in itertools.pairwise(cuts)]
+
+
+@pytest.mark.parametrize("limit", [None, 3, 700])
+@pytest.mark.parametrize("order", [[("k", "descending")], [("s", "ascending"), ("x", "descending")]])
+def test_a_sort_larger_than_memory_is_the_same_sort(monkeypatch, order, limit):
+    table, pieces = scattered(2000)
+    monkeypatch.setattr(sorting, "MEMORY", 6000)
+    found = list(sorting.sorted_pieces(pieces, order, limit))
+    assert max(piece.nbytes for piece in found) < table.nbytes / 4
+    assert pa.concat_tables(found)["id"].to_pylist() == table.sort_by(order)["id"].to_pylist()[:limit]
+
+
+@pytest.mark.parametrize("keys", [["k", "s"], ["s"]])
+def test_groups_larger_than_memory_agree_with_pandas(monkeypatch, keys):
+    """The spread of x is 1e-8 of its size, which a sum of squares would lose."""
+    table, pieces = scattered(1500)
+    monkeypatch.setattr(sorting, "MEMORY", 20_000)
+    names = ["count", "min", "max", "sum", "mean", "std", "median"]
+    grouping = Grouping(keys, [*(f"{name} = {name}(x)" for name in names), "nunique = distinct(k)"], table.schema)
+    found = pa.concat_tables(grouping.results(map(grouping.partial, pieces))).to_pandas().set_index(keys)
+    groups = table.to_pandas().groupby(keys, dropna=False)
+    expected = groups.x.agg(names).assign(sum=groups.x.sum(min_count=1), nunique=groups.k.nunique())
+    pandas.testing.assert_frame_equal(found, expected, rtol=1e-6, check_index_type=False)
+    np.testing.assert_allclose(found[["mean", "median"]], expected[["mean", "median"]], rtol=1e-14)
+
+
+def test_text_formats_give_back_every_value():
+    columns = {
+        "x": [1.0, -0.0, 1e-300, 0.1 + 0.2, 1e22, None, 1e5],
+        "n": [0, -(2**63), 2**53 + 1, None, 1, 2, 3],
+        "s": ["", None, "a\\b", "a;b", "\U0001d54f", "\t=1", "plain"],
+        "lists": [[[1, None], []], None, [], [None], [[2]], [[3]], [[4, 5]]],
+        "-names": [['a"b'], ["=1"], [], None, [None], ["é"], ["c", "d"]],
+    }
+    table, out = pa.table(columns), io.BytesIO()
+    export.write_json([table.slice(0, 3), table.slice(3, 0), table.slice(3)], table.schema, out)
+    assert repr(json.loads(out.getvalue())) == repr(table.to_pylist())
+    export.write_csv([table.slice(0, 3), table.slice(3)], table.schema, out := io.BytesIO())
+    header, *lines = csv.reader(io.StringIO(out.getvalue().decode(), newline=""))
+    x, n, s, lists, names = zip(*lines)
+    assert header == ["x", "n", "s", "lists", "'-names"]
+    assert s == ("", "", "a\\b", "a;b", "\U0001d54f", "'\t=1", "plain")
+    for cells, name in ((x, "x"), (n, "n"), (lists, "lists"), (names, "-names")):
+        assert [json.loads(cell or "null") for cell in cells] == columns[name]
+    table = pa.table({"x": [math.nan, math.inf, None]})
+    export.write_json([table], table.schema, out := io.BytesIO())
+    export.write_csv([table], table.schema, out)
+    assert out.getvalue() == b'[{"x": null},\n{"x": null},\n{"x": null}]\nx\nnan\ninf\n""\n'
+
+
+def test_export_from_python(study, rows, tmp_path):
+    study.export(tmp_path / "rows.JSON", where="volume > 0")
+    assert json.loads((tmp_path / "rows.JSON").read_text()) == rows[6:]

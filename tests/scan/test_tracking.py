@@ -7,7 +7,7 @@ import pytest
 from scan.scanning import command, free_port, python, refusal, wait_until
 
 import cyscan
-from cyscan.scan import tracking
+from cyscan.scan.runs import Runs
 
 
 def assert_mirrors(study):
@@ -17,7 +17,7 @@ def assert_mirrors(study):
     assert parent["params"]["stages.metric.steps"] == "30"
     table = study.table()
     assert sorted((run["row"], run["metrics"]["sigma"]) for run in children) == sorted(zip(table.id, table.sigma))
-    client = tracking._client(tracking.tracking_uri(study.store))
+    client = Runs(study.store).client
     for run in children:
         assert client.get_run(run["run_id"]).data.tags["mlflow.parentRunId"] == parent["run_id"]
         steps = [point.step for point in client.get_metric_history(run["run_id"], "train_sigma")]
@@ -33,19 +33,19 @@ def test_mlflow_mirrors_the_study(metrics):
     assert_mirrors(cyscan.open_study(metrics.out))
 
 
-def test_a_resume_replaces_a_run_that_was_cut_off_and_doubles_none(metrics, copy):
-    parent, cut, *whole = (run["run_id"] for run in copy.runs())
-    tracking._client(tracking.tracking_uri(copy.store)).update_run(cut, "RUNNING")
-    assert_mirrors(cyscan.run(metrics.job, copy.store.folder))
-    after = {run["run_id"] for run in copy.runs()}
-    assert after > {parent, *whole}
-    assert cut not in after
+def test_a_run_leads_to_its_row_and_its_model(metrics):
+    study = cyscan.open_study(metrics.out)
+    (run,) = study.runs(sort="metrics.sigma", limit=1)
+    (row,) = json.loads(command("query", metrics.out, "--run", run["run_id"], "--json").out)
+    assert row["sigma"] == study.table().sigma.min()
+    for metric in (study.metric(run=run["run_id"]), study.metric(row["metric_key"]), cyscan.load_metric(run["model"])):
+        assert (metric.report["sigma"], metric.kahler_moduli.tolist()) == (row["sigma"], row["kahler_moduli"])
 
 
 def test_a_deleted_database_is_made_again_from_the_store(metrics, copy):
     copy.runs()  # MLflow remembers the databases that it has opened
     (copy.store.folder / "mlflow.db").unlink()
-    assert "run the job again" in refusal("runs", copy.store.folder)
+    assert "cyscan sync" in refusal("runs", copy.store.folder)
     assert_mirrors(cyscan.run(metrics.job, copy.store.folder))
 
 
@@ -74,7 +74,7 @@ def page(url):
 
 def test_a_scan_ends_while_its_server_is_down_and_catches_it_up_later(metrics, copy, tmp_path, monkeypatch):
     """The server is that of `cyscan ui`, on a database from which the runs have been deleted."""
-    port, client = free_port(), tracking._client(tracking.tracking_uri(copy.store))
+    port, client = free_port(), Runs(copy.store).client
     for run in copy.runs():
         client.delete_run(run["run_id"])
     url, cwd = f"http://127.0.0.1:{port}", tmp_path / "cwd"
@@ -93,23 +93,5 @@ def test_a_scan_ends_while_its_server_is_down_and_catches_it_up_later(metrics, c
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
         assert copy.runs() == []
         assert_mirrors(cyscan.run(metrics.job, metrics.out))
+        assert json.loads(command("sync", metrics.out, "--json").out)["added"] == 0
     assert not list(cwd.iterdir())
-
-
-def test_a_tracker_tries_again_while_the_scan_runs(copy, monkeypatch):
-    attempts, client = [], tracking._client
-    for run in copy.runs():
-        client(tracking.tracking_uri(copy.store)).delete_run(run["run_id"])
-
-    def down_twice(uri):
-        attempts.append(uri)
-        if len(attempts) <= 2:
-            raise ConnectionError("down")
-        return client(uri)
-
-    monkeypatch.setattr(tracking, "RETRY_SECONDS", 0.01)
-    monkeypatch.setattr(tracking, "_client", down_twice)
-    tracker = tracking.Tracker(copy.store)
-    wait_until(lambda: len(attempts) > 2)
-    assert tracker.close("FINISHED", copy.counts()) == ""
-    assert_mirrors(copy)
