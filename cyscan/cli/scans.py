@@ -3,7 +3,7 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -28,7 +28,9 @@ def run(
     address: Annotated[str | None, typer.Option(help="A running Ray cluster, such as auto or host:6379.")] = None,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Try the failed rows again.")] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Drop what the study holds against the job.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the job and count its rows.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the job, and estimate its rows, CPU hours and disk.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Run a job, resume it, or add it to a study of a smaller one."""
@@ -40,9 +42,8 @@ def run(
         raise InputError("give --out, the folder for the study")
     with redirect_stdout(sys.stderr):  # a custom stage's module may print
         plan = Plan.of(job)
-    if dry_run or out is None:
-        sizes = {name: getattr(plan.extent, name) for name in ("geometries", "rows", "shards")}
-        show({**sizes, "ok": 0, "skipped": 0, "failed": 0, "stages": list(plan.options)} if as_json else sizes, as_json)
+    if dry_run or not out:
+        _dry_run(plan, out, replace, as_json)
         return
     try:
         with redirect_stdout(sys.stderr):
@@ -57,6 +58,26 @@ def run(
     print_rows(Query(store, columns=headline(store, "main"), limit=PREVIEW_ROWS))
     more = f"; the first {PREVIEW_ROWS} are above, and `cyscan query` has the rest" * (counts["rows"] > PREVIEW_ROWS)
     print("{rows} rows: {ok} ok, {skipped} skipped, {failed} failed".format(**counts) + f", in {out}{more}")
+
+
+def _dry_run(plan: Any, out: str | None, replace: bool, as_json: bool) -> None:
+    from rich.filesize import decimal
+
+    from cyscan.scan.estimate import estimate
+    from cyscan.scan.revision import changes
+    from cyscan.store.health import shard_notes
+    from cyscan.store.study import StudyStore
+
+    counts = dict.fromkeys(("ok", "skipped", "failed"), 0)
+    if out and (store := StudyStore(out)).exists:
+        changes(plan, store, shard_notes(store), replace)
+        counts = store.counts()
+    found = estimate(plan) | ({"stored_rows": counts["rows"]} if "rows" in counts else {})
+    if as_json:
+        show(counts | found | {"stages": list(plan.options)}, as_json)
+        return
+    plain = {"cpu_hours": float(f"{found['cpu_hours']:.2g}"), "not_timed": ", ".join(found["not_timed"]) or None}
+    show(found | plain | {"disk_bytes": found.get("disk_bytes") and decimal(found["disk_bytes"])}, as_json)
 
 
 @app.command()

@@ -1,8 +1,9 @@
 """Sets of Kahler classes. Any slice of one is computed without the rest, so that workers can share it."""
 
+import itertools
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from cyscan.arrays import Floats
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.geometry.kahler import tidied
 from cyscan.identity import stream
+
+BLOCK = 512  # points that are placed together
 
 
 def grid(manifold: CalabiYau, indices: range, margin: float) -> list[Floats]:
@@ -53,24 +56,40 @@ def _lay_out(manifold: CalabiYau, cube: Floats, margin: float) -> list[Floats]:
     The centre goes to the tip, and each ray from it to a ray that ends on the region's edge. Directions are measured by
     the relative change of the curve volumes, in the slice that keeps their sum, so that a thin cone is covered evenly.
     """
-    cone, form = manifold.kahler_cone, manifold.intersections
-    tip, n = cone.tip, manifold.dimension
+    cone, n = manifold.kahler_cone, manifold.dimension
+    tip, volumes = cone.tip, _volumes(manifold)
     relative = cone.walls / (cone.walls @ tip)[:, None]
     axes = (np.eye(len(tip)) - np.outer(tip, relative.mean(0)))[:, np.arange(len(tip)) != np.abs(tip).argmax()]
     axes = axes @ np.linalg.inv(np.linalg.cholesky((relative @ axes).T @ (relative @ axes))).T
     nodes = np.linspace(0, 1, n + 1)
-    to_coefficients, tip_volume = np.linalg.inv(np.vander(nodes)), form.contract(tip, 0)
-    points = []
-    for offset in 2 * cube - 1:
-        if not offset.any():
-            points.append(tip)
-            continue
-        step = axes @ offset
-        step /= -(relative @ step).min()  # at tip + s * step, the curve that shrinks most has 1 - s of its volume
-        volume = to_coefficients @ [form.contract(tip + s * step, 0) / tip_volume for s in nodes]
-        shrinking = np.array([math.comb(n, k) * (-1) ** (n - k) for k in range(n + 1)])
-        roots = np.roots(shrinking - margin**n * volume)
-        edge = min(root.real for root in roots if abs(root.imag) < 1e-6 and root.real > 0)
-        s = min(edge, 1) * np.abs(offset).max()
-        points.append(tidied((tip + s * step) / np.polyval(volume, s) ** (1 / n)))
-    return points
+    to_coefficients = np.linalg.inv(np.vander(nodes, increasing=True)) / volumes(tip[None])
+    shrinking = np.array([math.comb(n, k) * (-1) ** k for k in range(n + 1)])  # (1 - s)^n
+
+    def placed(offset: Floats) -> Floats:
+        step = _mapped(axes, offset + ~offset.any(1, keepdims=True))  # the centre needs some direction
+        step /= -_mapped(relative, step).min(1, keepdims=True)  # at tip + s * step, a curve has 1 - s of its volume
+        volume = _mapped(to_coefficients, np.stack([volumes(tip + s * step) for s in nodes], axis=1))
+        edge = shrinking - margin**n * volume  # its least positive root s is the greatest root 1 / s of the companion
+        companion = np.tile(np.eye(n, k=-1), (len(step), 1, 1))
+        companion[:, 0] = -edge[:, 1:] / edge[:, :1]
+        roots = np.linalg.eigvals(companion)
+        s = np.abs(offset).max(1) / np.where(np.abs(roots.imag) < 1e-6 * np.abs(roots), roots.real, 1).max(1, initial=1)
+        size = np.polynomial.polynomial.polyval(s, volume.T, tensor=False) ** (1 / n)
+        return (tip + s[:, None] * step) / size[:, None]
+
+    offsets = 2 * cube - 1
+    points = np.concatenate([placed(offsets[start : start + BLOCK]) for start in range(0, len(cube), BLOCK)])
+    return [tidied(point) if moved else tip for point, moved in zip(points, offsets.any(1))]
+
+
+def _mapped(matrix: Floats, vectors: Floats) -> Floats:
+    """vectors @ matrix.T, but with the last bits of each row independent of the others, which BLAS does not promise."""
+    return sum((vectors[:, k, None] * column for k, column in enumerate(matrix.T)), np.zeros(len(matrix)))
+
+
+def _volumes(manifold: CalabiYau) -> Callable[[Floats], Floats]:
+    """The integral of J^n as a function of many classes."""
+    terms = manifold.intersections.in_basis
+    indices = np.array([term[:-1] for term in terms], dtype=int).reshape(-1, manifold.dimension)
+    numbers = np.array([term[-1] * len(set(itertools.permutations(term[:-1]))) for term in terms], dtype=float)
+    return lambda points: (numbers * points.take(indices, axis=1).prod(2)).sum(1)

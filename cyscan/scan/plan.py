@@ -105,12 +105,15 @@ class Plan:
         return sum(self.costs.values())
 
     @cached_property
-    def gpus(self) -> float:
-        """The share of a GPU that the stages ask for."""
+    def gpu_shares(self) -> dict[str, float]:
         for name, share in (shares := self._of_stages("gpus")).items():
             if not 0 <= share <= 1:
                 raise InputError(f"stages: {name}: a stage takes from 0 to 1 GPU, not {share}")
-        return max(shares.values())
+        return shares
+
+    @property
+    def gpus(self) -> float:
+        return max(self.gpu_shares.values())
 
     @cached_property
     def gates(self) -> dict[str, str]:

@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
+
 from cyscan.arrays import Floats
 from cyscan.errors import CyscanError, InputError, OutOfScope
 from cyscan.geometry.calabi_yau import CalabiYau
@@ -35,7 +37,7 @@ class Waiting(Position):
 
 class Worker:
     def __init__(self, plan: Plan, store: StudyStore) -> None:
-        self.plan, self.store, self._pipeline = plan, store, Pipeline(plan, store)
+        self.plan, self.store, self.pipeline = plan, store, Pipeline(plan, store)
         self._fatal: Mapping[Position, str] = {}
         if plan.tables != store.header["tables"]:
             raise InputError("a worker's stages have other columns than the driver's; is its code another version?")
@@ -70,7 +72,7 @@ class Worker:
         stored = yield from self._waiting((), partial(StoredRows, self.store, shard.earlier, families))
         for number, (entry, family) in enumerate(zip(shard.entries, families)):
             key = digest(family, entry.columns, self.plan.description["selection"])
-            found = [self._pipeline.copied(row, entry.source) for row in stored.by_entry.get(key, ())]
+            found = [self.pipeline.copied(row, entry.source) for row in stored.by_entry.get(key, ())]
             if not found or not all(found):
                 found = yield from self._entry(entry, (number,), shard.kahler, stored)
             for result in filter(None, found):
@@ -90,7 +92,7 @@ class Worker:
         self, entry: Entry, position: Position, kahler: range, stored: StoredRows
     ) -> Generator[Position, None, list[Any]]:
         """A fault before the Kahler points is one row, in the shard that has the first of them."""
-        labels = self._pipeline.blank | {"source": entry.source, **entry.columns}
+        labels = self.pipeline.blank | {"source": entry.source, **entry.columns}
         values = labels | {"id": digest(entry.content, entry.columns["seed"])}
         members = yield from self._attempt(position, values, entry.members)
         results = [Result(values)] * (members is None and kahler.start == 0)
@@ -126,15 +128,14 @@ class Worker:
         values["kahler_moduli"] = [float(modulus) + 0.0 for modulus in moduli]
         values["id"] = digest(manifold.key, rounded(values["kahler_moduli"]))
         try:
-            t = manifold.kahler_class(values["kahler_moduli"])
-            values |= class_volume(manifold, t)
+            values |= class_volume(manifold, t := np.array(values["kahler_moduli"]))  # which checks the class
         except InputError as error:
             values |= outcome(error)
             return
-        row, before = self._pipeline.row(manifold, t, result), stored.by_id.get(values["id"])
+        row, before = self.pipeline.row(manifold, t, result), stored.by_id.get(values["id"])
         same = before and before.values["kahler_moduli"] == values["kahler_moduli"]
-        for number, name in self._pipeline.due(result, before if same else None):
-            yield from self._attempt((*position, number), values, partial(self._pipeline.run, name, row, result))
+        for number, name in self.pipeline.due(result, before if same else None):
+            yield from self._attempt((*position, number), values, partial(self.pipeline.run, name, row, result))
 
     def _attempt(
         self, position: Position, values: dict[str, Any], work: Callable[[], T]

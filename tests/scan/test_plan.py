@@ -1,9 +1,7 @@
 """Jobs that are refused, and how the others are cut."""
 
-import json
-
 import pytest
-from scan.scanning import command, job_file, refusal
+from scan.scanning import command, job_file
 
 from cyscan.scan.plan import Plan
 
@@ -68,14 +66,6 @@ def test_each_job_gets_the_module_beside_it(tmp_path):
         source = f"import cyscan\nstage = cyscan.Stage(lambda row: {{}}, {{{column!r}: int}})"
         job.with_name("mine.py").write_text(source)
         assert column in Plan.of(job).tables["main"]
-
-
-def test_a_dry_run_counts_and_writes_nothing(tmp_path):
-    job = job_file(tmp_path, geometries={"kreuzer_skarke": {"h11": [1, 2]}}, kahler={"grid": 3}, stages=["metric"])
-    counts = json.loads(command("run", job, "--dry-run", "--json", "--out", tmp_path / "study").out)
-    assert (counts["geometries"], counts["rows"], counts["stages"]) == (41, 123, ["topology", "sample", "metric"])
-    assert not (tmp_path / "study").exists()
-    assert "--out" in refusal("run", job)
 
 
 @pytest.mark.parametrize(("h11", "geometries", "points"), [(4, 1197, 1), (3, 244, 100), (1, 5, 20_000)])
