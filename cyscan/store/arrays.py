@@ -49,9 +49,11 @@ class Group:
     def __init__(self, location: Location, kind: str | None) -> None:
         self.folder = place(location)
         try:
-            self.attributes: dict[str, Any] = dict(json.loads((self.folder / MARK).read_bytes())["attributes"])
+            data = (self.folder / MARK).read_bytes()
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(f"{self.folder} holds no stored {kind or 'arrays'}") from None
+        try:
+            self.attributes: dict[str, Any] = dict(json.loads(data)["attributes"])
         except (ValueError, KeyError, TypeError) as error:
             raise StoreError(f"{self.folder} is damaged: {error}") from None
         if kind and self.attributes.get("kind") != kind:

@@ -66,8 +66,9 @@ class StudyStore:
             raise InputError(f"{self.folder} holds no study; `cyscan run JOB --out DIR` makes one") from None
 
     def read_record(self, name: str) -> dict[str, Any]:
+        data = (self.folder / name).read_bytes()
         try:
-            record = json.loads((self.folder / name).read_bytes())
+            record = json.loads(data)
             version, checksum = record["format"], record.pop("checksum", None)
         except (ValueError, KeyError, TypeError) as error:
             raise StoreError(f"{self.folder / name} is damaged: {error}") from None

@@ -1,8 +1,9 @@
 import json
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
-from scan.scanning import ODD_NAME, completed, job_file
+from scan.scanning import ODD_NAME, completed, job_file, scan_here
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -23,3 +24,39 @@ def metrics(tmp_path_factory, environment):
     out, cwd = folder / "study", tmp_path_factory.mktemp("cwd")
     printed = completed("-m", "cyscan", "run", job, "--out", out, "--workers", 2, "--json", cwd=cwd)
     return SimpleNamespace(job=job, out=out, cwd=cwd, summary=json.loads(printed))
+
+
+@pytest.fixture
+def calls(tmp_path, monkeypatch):
+    """Gives the rows on which a stage of `probes` has run since it was last asked about that stage."""
+    log, seen = tmp_path / "calls", Counter()
+    log.touch()
+    monkeypatch.setenv("PROBE_LOG", str(log))
+
+    def since(stage):
+        rows = [row for name, row in map(str.split, log.read_text().splitlines()) if name == stage]
+        new, seen[stage] = rows[seen[stage] :], len(rows)
+        return new
+
+    return since
+
+
+@pytest.fixture
+def scan(tmp_path, calls):
+    """Runs a job, given by its keys, into a study of the test's folder."""
+
+    def run(keys, out="study", **options):
+        return scan_here(job_file(tmp_path, **keys), out if ":" in out else tmp_path / out, **options)
+
+    return run
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    """S3 in memory, with short leases. tests/cluster has a real server."""
+    from obstore.store import MemoryStore
+
+    bucket = MemoryStore()
+    monkeypatch.setattr("cyscan.store.s3._connect", lambda *_: bucket)
+    monkeypatch.setattr("cyscan.store.s3.BEAT_SECONDS", 0.02)
+    return bucket

@@ -69,3 +69,40 @@ overwrite = Stage(_overwrite, {})
 full_disk = Stage(_full_disk, {})
 clash = Stage(lambda row: {}, {"volume": float})
 circle = Stage(lambda row: {}, {}, needs=("probes:circle",))
+
+
+def _logged(name, row, **result):
+    """Notes the call in the file $PROBE_LOG. It fails on the sources named in $PROBE_FAILS."""
+    with open(os.environ["PROBE_LOG"], "a") as log:
+        print(name, row.values["id"], file=log)
+    if f"{name} {row.values['source']}" in os.environ.get("PROBE_FAILS", "").split(","):
+        raise RuntimeError("not today")
+    return result
+
+
+def _first(row, factor=1):
+    return _logged("first", row, size=factor * row.values["volume"], moduli=[{"t": t} for t in row.kahler_moduli])
+
+
+def _second(row):
+    return _logged("second", row, total=row.values["size"] + sum(each["t"] for each in row.tables["moduli"]))
+
+
+def _kept(row):
+    """Stores an array for each manifold."""
+    from cyscan.store.arrays import Group, write_group
+
+    def make(draft):
+        write_group(draft, "numbers", {}, {"values": np.arange(5, dtype=np.int8) * _logged("make", row, n=2)["n"]})
+
+    folder = row.store.part("numbers", row.manifold.key)
+    found = row.store.cached(folder, lambda folder: Group(folder, "numbers")["values"], make)
+    return _logged("kept", row, kept=int(found.sum()))
+
+
+first = Stage(_first, {"size": float}, cost=0.01, tables={"moduli": {"t": float}})
+second = Stage(_second, {"total": float}, needs=("probes:first",), cost=2)
+kept = Stage(_kept, {"kept": int}, cost=2)
+regional = Stage(lambda row: {"of": row.kahler.count}, {"of": int}, depends=lambda options, kahler: kahler.count)
+weights = Stage(lambda row: {"weights": row.points.weight.sum()}, {"weights": float}, needs=("sample",))
+dying = Stage(lambda row: os.kill(os.getpid(), signal.SIGKILL), {}, cost=3)

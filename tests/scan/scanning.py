@@ -1,6 +1,7 @@
 """Ways to run scans and commands in tests."""
 
 import io
+import itertools
 import json
 import shutil
 import signal
@@ -13,6 +14,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
+import pandas
 import psutil
 
 import cyscan
@@ -120,3 +122,23 @@ def flip_bit(path, position=None, bit=0):
     data = bytearray(path.read_bytes())
     data[len(data) // 2 if position is None else position] ^= 1 << bit
     path.write_bytes(data)
+
+
+def assert_same_tables(study, other):
+    """The same columns and rows, in the same order."""
+    assert list(study.store.header["tables"]) == list(other.store.header["tables"])
+    for name in study.store.header["tables"]:
+        one, two = (each.table(name) for each in (study, other))
+        stable = [[column for column in table if not column.endswith("_seconds")] for table in (one, two)]
+        pandas.testing.assert_frame_equal(one[stable[0]], two[stable[1]], check_exact=True)
+
+
+def interrupt_after(steps):
+    """A `watch` for `scan_here`."""
+    count = itertools.count()
+
+    def watch(position):
+        if next(count) >= steps:
+            raise KeyboardInterrupt
+
+    return watch

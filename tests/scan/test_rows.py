@@ -187,3 +187,17 @@ def test_a_disk_that_stays_full_stops_the_scan_and_fails_no_row(tmp_path):
     with pytest.raises(cyscan.CyscanError, match="gave up on the store.*No space"):
         scan_here(job, tmp_path / "study")
     assert cyscan.open_study(tmp_path / "study").counts()["rows"] == 0
+
+
+def test_a_bundle_with_no_point_of_slope_zero_says_so(rows):
+    table = rows(geometries=BICUBIC, kahler={"slope_zero": [[1, 1], [1, -1], [2, 1]]})
+    assert (list(table.status), table.id.nunique()) == (["skipped", "ok", "skipped"], 3)
+    assert "slope" in table.reason[0]
+    assert table.kahler_moduli[0] is None
+
+
+def test_only_matrices_whose_indices_allow_a_group_are_kept(rows, cicys):
+    table = rows(geometries={"cicy": {"file": cicys, "numbers": [1, 2, 4], "allowing": ["z5"]}})
+    assert list(zip(table.cicy, table.status)) == [(1, "ok"), (2, "failed")]
+    with pytest.raises(cyscan.InputError, match="allowing"):
+        rows(geometries={"cicy": {"file": cicys, "allowing": ["Y5"]}})
