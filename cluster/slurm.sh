@@ -39,9 +39,10 @@ export RAY_ADDRESS
 
 # The other nodes join while the scan starts. If one of them stops, the rest go on.
 if ((others = SLURM_JOB_NUM_NODES - 1)); then
-    srun --nodes=$others --ntasks=$others --exclude="$SLURMD_NODENAME" --whole --cpu-bind=none \
+    srun --nodes=$others --ntasks=$others --exclude="$SLURMD_NODENAME" --whole \
         --kill-on-bad-exit=0 --wait=0 --quiet bash -c '
-            mkdir -m 700 "$RAY_TMPDIR" && trap "rm -rf $RAY_TMPDIR" EXIT
+            mkdir -m 700 "$RAY_TMPDIR" 2>/dev/null && trap "rm -rf $RAY_TMPDIR" EXIT
+            [[ -O $RAY_TMPDIR ]] || { echo "$SLURMD_NODENAME cannot make $RAY_TMPDIR" >&2; exit 1; }
             cyscan cluster node --address="$RAY_ADDRESS" --num-cpus="$SLURM_CPUS_ON_NODE" >/dev/null' &
 fi
 
