@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,12 @@ def expected(network):
     return cyscan.open_study(LAPTOP / "undisturbed").table()
 
 
+def takes_objects(client, bucket):
+    with suppress(client.exceptions.ClientError):
+        client.put_object(Bucket=bucket, Key="trial", Body=b"trial")
+        return client.delete_object(Bucket=bucket, Key="trial")
+
+
 @pytest.fixture(scope="session")
 def s3(network):
     """SeaweedFS, with the buckets `studies` and `artifacts`."""
@@ -54,12 +61,15 @@ def s3(network):
     (folder := ROOT / "s3").mkdir()
     options = f"-ip={SERVERS} -dir={folder} -s3 -s3.port.iceberg=0 -master.telemetry=false -master.electionTimeout=1s"
     options += " -master.volumeSizeLimitMB=256 -volume.max=100 -volume.minFreeSpace=0"
-    options += f" -filer.localSocket={folder}/filer.sock -s3.localSocket={folder}/s3.sock"
-    server = Daemon("s3", "weed", "server", *options.split())
+    # Its parts talk through sockets with fixed names in /tmp, so it gets a /tmp of its own.
+    server = Daemon(
+        "s3", "sh", "-c", f'exec 3<"$(command -v weed)"; mount -t tmpfs none /tmp; /dev/fd/3 server {options}'
+    )
     server.wait_until(lambda: listening(SERVERS, 8333))
     server.client = boto3.client("s3")
     for bucket in ("studies", "artifacts"):
         server.client.create_bucket(Bucket=bucket)
+        server.wait_until(lambda bucket=bucket: takes_objects(server.client, bucket))
     yield server
     server.kill()
 
@@ -70,7 +80,12 @@ def postgres(network):
     (folder := ROOT / "postgres").mkdir()
     shutil.chown(folder, "postgres")
     user = ["runuser", "-u", "postgres", "--"]
-    subprocess.run([*user, programs / "initdb", "--no-sync", "--auth=trust", folder], check=True, cwd=folder)
+    subprocess.run(
+        [*user, programs / "initdb", "--no-sync", "--auth=trust", folder],
+        check=True,
+        cwd=folder,
+        stdout=subprocess.DEVNULL,
+    )
     server = Daemon("postgres", *user, programs / "postgres", "-D", folder, "-k", folder, "-h", "127.0.0.1")
     server.wait_until(lambda: subprocess.run([programs / "pg_isready", "-q", "-h", "127.0.0.1"]).returncode == 0)
     yield "postgresql+psycopg2://postgres@127.0.0.1/postgres"

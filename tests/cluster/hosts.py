@@ -51,6 +51,7 @@ class Daemon:
         script = f"{shlex.join(map(str, command))}; exit"
         prefix = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "--uts"]
         if host:
+            variables["TMPDIR"] = str(SCRATCH)
             prefix = ["nsenter", f"--net=/run/netns/{host}", *prefix]
             script = f"hostname {host}; mount -t tmpfs none {LAPTOP}; mount -t tmpfs none {SCRATCH}; {script}"
         self._command, self._environment = [*prefix, "sh", "-c", script], os.environ | variables

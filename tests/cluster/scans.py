@@ -91,7 +91,7 @@ class Cluster:
         role = ["--head", "--dashboard-host", address(name), "--no-monitor"]
         role = role if name == "node1" else ["--address", f"{address('node1')}:6379"]
         options = ["--node-ip-address", address(name), "--object-store-memory=100000000", "--num-cpus=1", *options]
-        variables = {"RAY_TMPDIR": str(SCRATCH), "TMPDIR": str(SCRATCH)}
+        variables = {"RAY_TMPDIR": str(SCRATCH)}
         node = self.nodes[name] = Daemon(name, "cyscan", "cluster", "node", *role, *options, host=name, **variables)
         node.wait_until(
             lambda: any(
