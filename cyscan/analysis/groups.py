@@ -134,12 +134,14 @@ class Grouping:
 
     def results(self, partials: Iterable[pa.Table]) -> Iterator[pa.Table]:
         """The groups, in the order of their keys. Only the last one of a piece can go on in the next."""
-        last = self.partial(self._nothing)
+        last, waiting = self.partial(self._nothing), []
         for piece in sorted_pieces(partials, self._order):
-            merged = self._merged(pa.concat_tables([last, piece]))
-            last = merged.slice(done := max(0, len(merged) - 1))
-            yield self._finished(merged.slice(0, done))
-        yield self._finished(last)
+            waiting.append(piece)
+            if sum(table.nbytes for table in waiting) >= last.nbytes:  # or a growing list would be copied each time
+                merged = self._merged(pa.concat_tables([last, *waiting]))
+                last, waiting = merged.slice(done := max(0, len(merged) - 1)), []
+                yield self._finished(merged.slice(0, done))
+        yield self._finished(self._merged(pa.concat_tables([last, *waiting])))
 
     def _merged(self, table: pa.Table) -> pa.Table:
         if names := [name for name, _ in self._order]:

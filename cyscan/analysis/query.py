@@ -9,8 +9,9 @@ import pyarrow as pa
 from cyscan.analysis.groups import Grouping
 from cyscan.analysis.shards import over_shards
 from cyscan.analysis.sorting import best, sorted_pieces
-from cyscan.analysis.terms import Column, Terms, condition, schema_of, split
-from cyscan.errors import InputError, located
+from cyscan.analysis.terms import Column, Terms, schema_of, split
+from cyscan.errors import InputError, StoreError, located
+from cyscan.store.filters import Condition
 from cyscan.store.study import MAIN, StudyStore
 
 FEW = 1000  # up to this limit, a sort first finds the shards that hold its answer
@@ -37,15 +38,17 @@ class Query:
         having: str | None = None,
     ) -> None:
         self.store, self.name, self.limit, schema = store, table, limit, store.schema(table)
+        if not schema.names:
+            raise InputError(f"{store.folder} holds a single fit, and no rows")
         if limit is not None and limit < 0:
             raise InputError(f"the limit cannot be negative, as {limit} is")
         with located("where"):
-            self.where = self._kept = condition(where, schema)
+            self.where = self._kept = Condition(where, schema) if where else None
         self.grouping = Grouping(group, aggregate, schema) if split(group) or split(aggregate) else None
         if self.grouping:
             schema = self.grouping.schema
             with located("having"):
-                self._kept = condition(having, schema)
+                self._kept = Condition(having, schema) if having else None
         elif having:
             raise InputError("having picks among groups, and there are none; use where for rows")
         with located("columns"):
@@ -109,7 +112,11 @@ class Query:
 
 
 def reader(store: StudyStore, shard: int, table: str) -> Reader:
-    file = store.open_shard(shard, table)
+    try:
+        file = store.open_shard(shard, table)
+    except StoreError:
+        store.check()  # a node of the cluster may not see the study at all
+        raise
     return lambda columns: file.read(list(columns), use_threads=False)
 
 

@@ -18,7 +18,7 @@ def over_shards(function: Callable[[S], T], shards: Sequence[S]) -> Iterator[Seq
     while window := shards[start : start + min(start + 2, dask.config.get("cyscan.window", WINDOW))]:
         try:
             results = dask.compute(*map(task, window))
-        except CyscanError as error:
+        except (CyscanError, OSError) as error:
             raise getattr(error, "cause", error) from None  # Ray wraps it in its worker's traceback
         yield results
         start += len(window)

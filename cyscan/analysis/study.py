@@ -11,6 +11,7 @@ import pyarrow as pa
 from cyscan.analysis.query import Query
 from cyscan.analysis.terms import Terms, split
 from cyscan.errors import InputError
+from cyscan.store.places import Location
 from cyscan.store.study import MAIN, StudyStore
 
 if TYPE_CHECKING:
@@ -160,20 +161,20 @@ def _frame(table: pa.Table) -> "pandas.DataFrame":
     ]
 
 
-def open_study(folder: str | os.PathLike[str]) -> Study:
+def open_study(folder: Location) -> Study:
     return Study(StudyStore(folder))
 
 
 def run(
     job: str | os.PathLike[str] | Mapping[str, Any],
-    out: str | os.PathLike[str],
+    out: Location,
     *,
     workers: int | None = None,
     address: str | None = None,
     retry_failed: bool = False,
     replace: bool = False,
 ) -> Study:
-    """Run, resume or extend a job, given as a file or as its keys. Ray starts by itself unless `address` names a cluster."""
+    """Run, resume or extend a job, given as a file or as its keys. Ray starts by itself unless `address` is given."""
     from cyscan.scan.driver import run_plan
     from cyscan.scan.plan import Plan
 

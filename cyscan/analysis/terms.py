@@ -57,13 +57,6 @@ class Column:
         return self
 
 
-def condition(text: str | None, schema: pa.Schema) -> Formula | None:
-    formula = Formula(text, schema) if text else None
-    if formula and formula.type != pa.bool_():
-        raise InputError(f"{text!r} is not a condition")
-    return formula
-
-
 def schema_of(columns: Sequence[tuple[str, pa.DataType]]) -> pa.Schema:
     names = [name for name, _ in columns]
     if twice := [name for name in names if names.count(name) > 1]:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -38,7 +39,9 @@ def cone_pictures(rows: pa.Table, names: Sequence[str]) -> list[Picture]:
     """The first of the quantities that vary over the classes in `rows`."""
     numbers = {name: rows[name].to_numpy() for name in rows.column_names if pa.types.is_floating(rows[name].type)}
     shown = [name for name in names if drawing.varies(numbers[name])]
-    return list(itertools.islice(_pictures(rows, numbers, shown), PANELS)) if shown else []
+    pictures = list(itertools.islice(_pictures(rows, numbers, shown), PANELS)) if shown else []
+    said = [None, *(one.caption for one in pictures)]
+    return [replace(one, caption="") if one.caption == before else one for before, one in zip(said, pictures)]
 
 
 def _pictures(rows: pa.Table, numbers: dict[str, np.ndarray], names: list[str]) -> Iterator[Picture]:
@@ -56,7 +59,7 @@ def _pictures(rows: pa.Table, numbers: dict[str, np.ndarray], names: list[str]) 
             caption = "Across the cone: the ratio of its two extremal curves."
     elif "smallest_curve" in names:
         x, title, caption = numbers["smallest_curve"], label("smallest_curve"), "The walls of the cone are at zero."
-    for name in (name for name in names if numbers[name] is not x):
+    for name in (name for name in names if name not in ("volume", "smallest_curve")):
         drawing.with_errors(axes := plot(title, label(name)), x, numbers[name], numbers.get(f"{name}_err"))
         if curves is not None or drawing.spans_decades(x):
             drawing.logarithmic(axes, "x")
@@ -102,4 +105,5 @@ def _linear_form(curve: np.ndarray) -> str:
     """
     terms = sorted(((c, name) for c, name in zip(curve.tolist(), ("t₀", "t₁")) if c), key=lambda term: term[0] < 0)
     text = " ".join(f"{'+' if c > 0 else '−'} {abs(c) if abs(c) > 1 else ''}{name}" for c, name in terms)
-    return f"({text.removeprefix('+ ')})" if len(terms) > 1 else text.removeprefix("+ ")
+    text = "−" + text[2:] if text[0] == "−" else text[2:]
+    return f"({text})" if len(terms) > 1 or text[0] == "−" else text

@@ -20,7 +20,7 @@ def coverage(counts: pa.Table) -> Iterator[Picture]:
     if not len(known := counts.drop_null()):
         return
     h11, status, count = (known[name].to_numpy() for name in ("h11", "status", "count"))
-    axes, edges = plot(label("h11"), "rows"), _whole_edges(h11)
+    axes, edges = plot(label("h11"), "rows", span=2), _whole_edges(h11)
     below = np.zeros(len(edges) - 1)
     for name, colour in STATUS_COLOURS.items():
         if (heights := np.histogram(h11[status == name], edges, weights=count[status == name])[0]).any():
@@ -39,7 +39,7 @@ def hodge(counts: pa.Table, quotients: pa.Table | None) -> Iterator[Picture]:
     h11, h21, count = (column.to_numpy() for column in counts.sort_by("count").select(["h11", "h21", "count"]).columns)
     axes = plot("χ = 2 (h¹¹ − h²¹)", "h¹¹ + h²¹", span=2, bar=drawing.varies(count))
     if drawing.varies(count):
-        drawing.coloured(axes, 2 * (h11 - h21), h11 + h21, count, "manifolds")
+        drawing.coloured(axes, 2 * (h11 - h21), h11 + h21, count, "geometries")
     else:
         drawing.dots(axes, 2 * (h11 - h21), h11 + h21, color=BLUE)
     if quotients and len(pairs := quotients.group_by(["h11", "h21"]).aggregate([]).drop_null().sort_by("h11")):
@@ -51,7 +51,8 @@ def hodge(counts: pa.Table, quotients: pa.Table | None) -> Iterator[Picture]:
     axes.plot([-2 * top, 0, 2 * top], [top, 0, top], color=GREY, linewidth=0.7, zorder=0)
     axes.axvline(0, color=GREY, linewidth=0.7, linestyle=":", zorder=0)
     axes.set(xlim=(min(left, -top / 8), max(right, top / 8)), ylim=(0, top))
-    yield picture(axes, f"{_some(count.sum(), 'threefold')} with {_some(len(count), 'pair')} of Hodge numbers.")
+    caption = f"{_some(count.sum(), 'threefold')} with {_some(len(count), 'pair')} of Hodge numbers."
+    yield picture(axes, caption + " Each triangulation, matrix and complex structure counts as one.")
     axes = plot(label("h11"), label("h21"))
     drawing.dots(axes, h11, h21, color=BLUE)
     drawing.whole_ticks(axes.xaxis, axes.yaxis)
@@ -84,13 +85,13 @@ def known(sample: Numbers, name: str) -> np.ndarray:
     return np.flatnonzero(~np.isnan(sample[name]))[:SAMPLE]
 
 
-def against(sample: Numbers, x: str, y: str, caption: str) -> Iterator[Picture]:
+def against(sample: Numbers, x: str, y: str, caption: str, span: int = 1) -> Iterator[Picture]:
     if not {x, y} <= sample.keys():
         return
     rows = known(sample, y)
     if not drawing.varies(sample[x][rows := rows[~np.isnan(sample[x][rows])]]):
         return
-    axes, errors = plot({"parameter_re": "Re ψ", "parameter_im": "Im ψ"}.get(x, label(x)), label(y)), f"{y}_err"
+    axes, errors = plot({"parameter_re": "Re ψ", "parameter_im": "Im ψ"}.get(x, label(x)), label(y), span), f"{y}_err"
     drawing.with_errors(axes, sample[x][rows], sample[y][rows], sample[errors][rows] if errors in sample else None)
     if x == "h11":
         drawing.whole_ticks(axes.xaxis)
@@ -124,16 +125,16 @@ def training(curves: Mapping[str, Sequence[np.ndarray]], caption: str) -> Pictur
 
 
 def groups(rows: Sequence[Mapping]) -> Picture:
-    axes = plot("free actions")
+    axes = plot("free actions", span=2)
     places = np.arange(len(rows))
-    smooth, others = (np.array([row[name] for row in rows]) for name in ("smooth", "not known to be smooth"))
+    smooth, others = (np.array([row[name] for row in rows]) for name in ("smooth", "others"))
     axes.barh(places, smooth, color=BLUE, label="smooth")
     axes.barh(places, others, left=smooth, color=GREY, label="others")
     axes.set_yticks(places, [row["group"][:10] for row in rows])
     axes.invert_yaxis()
     axes.legend(loc="lower right")
     drawing.whole_ticks(axes.xaxis)
-    return picture(axes, "The groups with the most actions.")
+    return picture(axes, "The groups with the most smooth actions.")
 
 
 def _whole_edges(values: np.ndarray) -> np.ndarray:

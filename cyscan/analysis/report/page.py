@@ -19,7 +19,7 @@ from cyscan.analysis.report import drawing, figures
 from cyscan.analysis.report.cones import cone_pictures
 from cyscan.analysis.report.drawing import Picture
 from cyscan.analysis.report.quantities import Quantities, is_check, label
-from cyscan.analysis.report.summary import GEOMETRY, Summary, summarise
+from cyscan.analysis.report.summary import CURVES, GEOMETRY, Summary, summarise
 from cyscan.catalogs.documents import flattened
 from cyscan.plain import cell
 from cyscan.scan.mirror import training_curve
@@ -114,12 +114,20 @@ class _Page:
             if rest := self.counts[status] - sum(kind["count"] for kind in shown):
                 shown.append({"count": rest, "reason": "other reasons", "source": None})
             rows += [
-                {"status": status, "rows": kind["count"], "reason": kind["reason"], "first in": kind["source"]}
+                {"status": status, "rows": kind["count"], "reason": kind["reason"], "source": kind["source"]}
                 for kind in shown
             ]
+        done, gates = _totals(self.summary["counts stages"], "_done"), self.store.header["settings"].get("where", {})
+        stages = [
+            {"stage": stage, "rows": sum(count for names, count in done.items() if stage in (names or "").split())}
+            | {"only where": gates.get(stage)}
+            for stage in self.store.header["settings"]["stages"]
+        ]
+        items: list[Any] = [*figures.coverage(self.summary["counts coverage"]), Table("Stages done", stages, 1)]
+        if not rows:
+            return Section("Coverage", "No row was skipped, and none failed.", items)
         text = "Reasons that differ only in their numbers are counted together, and the first is shown."
-        items: list[Any] = [*figures.coverage(self.summary["counts coverage"]), *[Table("", rows, 2)] * bool(rows)]
-        return Section("Coverage", text if rows else "No row was skipped, and none failed.", items)
+        return Section("Coverage", text, [*items, Table("", rows)])
 
     def _cones(self) -> Section:
         """Geometries with different numbers of moduli come first."""
@@ -137,12 +145,10 @@ class _Page:
     def _metrics(self) -> Section:
         items: list[Any] = [picture for table in self.store.header["tables"] for picture in self._training(table)]
         if "sigma" in self.values:
-            for x, caption in (
-                ("sigma_reference", "What training gained."),
-                ("smallest_curve", "All geometries. The walls of the cone are at zero."),
-                ("h11", "All geometries."),
-            ):
-                items += figures.against(self.sample, x, "sigma", caption)
+            which = "A uniform sample of the rows." if self._sampled("sigma") else "All rows."
+            items += figures.against(self.sample, "sigma_reference", "sigma", "What training gained.")
+            items += figures.against(self.sample, "smallest_curve", "sigma", f"{which} The cones' walls are at 0.", 2)
+            items += figures.against(self.sample, "h11", "sigma", which)
         shown = [
             "id",
             "source",
@@ -166,6 +172,7 @@ class _Page:
                 curves[kind[1]].append(curve)
         if count := sum(map(len, curves.values())):
             caption = f"Training curves of {count} metrics" if count > 1 else "The training curve"
+            caption += " drawn at random" * (len(fits) == CURVES)
             yield figures.training(curves, caption + f" in the table {table}" * (table != MAIN) + ".")
 
     def _quotients(self) -> Section:
@@ -173,11 +180,12 @@ class _Page:
         for action in self.summary.get("actions", pa.table({})).to_pylist():
             by_group[action["group"]].append(action)
         rows = sorted((_group_row(*item) for item in by_group.items()), key=lambda row: (-row["smooth"], row["group"]))
-        items: list[Any] = [figures.groups(rows[:GROUPS]), Table("", rows[: 5 * GROUPS], 2)] if rows else []
+        items: list[Any] = [figures.groups(rows[:GROUPS]), Table("", rows[: 5 * GROUPS])] if rows else []
         if verdicts := _totals(self.summary.get("counts verdicts", pa.table({})), "verdict"):
             counts = [{"verdict": verdict or "not searched", "rows": n} for verdict, n in verdicts.most_common()]
-            items.append(Table("Verdicts", counts, 1))
-        return Section("Free quotients", "An action counts once for each matrix on which it was found.", items)
+            items.insert(1, Table("Verdicts", counts, 1))
+        text = "Free actions, counted on each matrix that has them. The others are singular, or not known to be smooth."
+        return Section("Free quotients", text + " Manifolds and Hodge numbers are those of the smooth ones.", items)
 
     def _distributions(self) -> Section:
         varying = [name for name, values in self.values.items() if drawing.varies(values) and not is_check(name)]
@@ -233,8 +241,8 @@ def _group_row(group: str, actions: list[dict[str, Any]]) -> dict[str, Any]:
     return {
         "group": group,
         "smooth": len(smooth),
-        "not known to be smooth": len(actions) - len(smooth),
-        "manifolds with a smooth one": len({action["source"] for action in smooth}),
+        "others": len(actions) - len(smooth),
+        "manifolds": len({action["source"] for action in smooth}),
         "(h¹¹, h²¹) of the quotients": " ".join(f"({a},\N{NO-BREAK SPACE}{b})" for a, b in pairs[:12])
         + " …" * (len(pairs) > 12),
     }

@@ -48,11 +48,11 @@ def summarise(store: StudyStore, shards: Sequence[int]) -> Summary:
 
 def _of_shards(store: StudyStore, quantities: Quantities, shards: Sequence[int]) -> Summary:
     def read(table: str, wanted: set[str]) -> pa.Table:
-        empty = store.schema(table).empty_table()
+        empty = store.schema(table).append(pa.field("_done", pa.string())).empty_table()
         names = [name for name in empty.column_names if name in wanted]
         return pa.concat_tables([empty.select(names), *(reader(store, shard, table)(names) for shard in shards)])
 
-    texts = {"id", "status", "reason", "kahler_moduli", "mori_generators", "metric_key", "model", "verdict"}
+    texts = {"id", "status", "reason", "kahler_moduli", "mori_generators", "metric_key", "model", "verdict", "_done"}
     parts = _of_main(read(MAIN, quantities.reads | texts | set(GEOMETRY)), quantities)
     for table in store.header["tables"].keys() - {MAIN}:
         rows = read(table, {field.name for field in store.schema(table) if not pa.types.is_list(field.type)})
@@ -77,6 +77,7 @@ def _of_main(rows: pa.Table, quantities: Quantities) -> Summary:
     sample = pa.table({"id": rank} | numbers)
     parts = {
         "counts coverage": rows.select(["h11", "status", "count"]),
+        "counts stages": rows.select(["_done", "count"]),
         "counts hodge": threefolds.filter(pc.field("dimension") == 3).select(["h11", "h21", "count"]).drop_null(),
         "reasons": bad.append_column("kind", pc.replace_substring_regex(kind, r"#(, #)+", "#")),
         "statistics": _statistics({name: numbers[name] for name in quantities.names}),
