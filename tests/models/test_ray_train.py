@@ -21,7 +21,7 @@ from cyscan.metrics.replay import drawn
 from cyscan.metrics.team import Team
 from cyscan.metrics.training import Training
 from cyscan.scan.cluster import local_cores
-from cyscan.scan.train_worker import worker_attempt
+from cyscan.scan.train import worker_attempt
 from cyscan.store.metrics import load_state, save_state
 
 INTERVAL = 5

@@ -1,0 +1,123 @@
+"""The paper's compressed encoding of an action as one matrix, and random permutations of its rows and columns.
+
+The configuration is padded to 15 x 18. Each generator adds three rows: the numbers of the coordinates that it takes 1,
+2, ... to, times their phases, folded in two; and the same for the equations. Complex phases take two planes.
+"""
+
+import cmath
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from cyscan.classifiers.batches import Actions, Bytes, joined, unpadded
+from cyscan.errors import OutOfScope
+from cyscan.quotients.groups import abelian_group
+
+ROWS, COLUMNS, DEGREES = 15, 18, 6  # degrees are less than DEGREES on any threefold
+COORDINATES = 2 * COLUMNS
+SLOTS = COORDINATES + COLUMNS  # of one generator
+NUMBERS = COORDINATES + 1
+ROOTS = {"Z2": 2, "Z3": 3, "Z4": 4, "Z2xZ2": 4}  # a projective action of Z2 x Z2 can need i
+
+
+class Encoded(NamedTuple):
+    """The two parts of the matrix, in whole numbers. Their leading axes broadcast, so actions can share a matrix."""
+
+    degrees: Tensor  # (..., ROWS, COLUMNS)
+    codes: Tensor  # (..., generators, SLOTS): the number + NUMBERS * the power of the root of unity; 0 is padding
+
+
+def fits(configurations: Bytes) -> np.ndarray:
+    """For each padded matrix, whether the encoding has room for it."""
+    large = configurations[:, ROWS:].any((1, 2)) | configurations[:, :, COLUMNS:].any((1, 2))
+    return ~large & (configurations.max((1, 2)) < DEGREES)
+
+
+def check_size(configurations: Bytes) -> None:
+    if len(large := configurations[~fits(configurations)]):
+        rows, columns = unpadded(large[0]).shape
+        raise OutOfScope(
+            f"the matrix is {rows} x {columns}, and the encoding of the models mlp and mha takes up to {ROWS} x "
+            f"{COLUMNS}, with degrees up to {DEGREES - 1}; the model equivariant takes any size"
+        )
+
+
+def encode(actions: Actions, device: torch.device | str = "cpu") -> Encoded:
+    check_size(actions.configurations)
+    arrays = actions.configurations, actions.images, actions.phases
+    degrees, images, phases = (torch.tensor(array, device=device).long() for array in arrays)
+    degrees = pad(degrees, (0, COLUMNS - degrees.shape[2], 0, ROWS - degrees.shape[1]))
+    slots, count = torch.arange(SLOTS, device=device), degrees.sum((1, 2))[:, None, None]
+    first = (slots >= COORDINATES) * count  # the first symbol of the slot's kind
+    used = torch.cat([slots[:COORDINATES] < count, degrees.any(1, keepdim=True)], 2)
+    symbols = ((slots % COORDINATES + first) * used).expand(*images.shape[:2], -1)
+    powers = phases.gather(2, symbols) * ROOTS[actions.group] // actions.level
+    return Encoded(degrees, (images.gather(2, symbols) - first + 1 + NUMBERS * powers) * used)
+
+
+@cache
+def code_values(group: str) -> Tensor:
+    """What each code stands for: (codes, planes)."""
+    roots = torch.tensor([cmath.exp(2j * cmath.pi * k / ROOTS[group]) for k in range(ROOTS[group])])
+    values = torch.view_as_real(roots[:, None] * torch.arange(NUMBERS)).flatten(0, 1)
+    return values[:, : 1 if ROOTS[group] == 2 else 2].round(decimals=5)
+
+
+def as_matrices(encoded: Encoded, group: str) -> Tensor:
+    """The paper's matrices, (..., planes, 15 + 3 * generators, 18)."""
+    below = code_values(group).to(encoded.codes.device)[encoded.codes].movedim(-1, -3)
+    below = below.reshape(*below.shape[:-2], -1, COLUMNS)
+    above = pad(encoded.degrees.unsqueeze(-3).float(), (0, 0, 0, 0, 0, below.shape[-3] - 1))
+    return torch.cat([above.expand(*below.shape[:-2], -1, -1), below], -2)
+
+
+def decode(matrices: Tensor, group: str) -> Actions:
+    """The actions of a stack of the paper's matrices. Rows and columns of zeros may be anywhere, and are dropped."""
+    level, configurations, images, phases = abelian_group(group).m ** 2, [], [], []
+    for planes in matrices.numpy(force=True):
+        values = planes[0] + 1j * (planes[1] if len(planes) > 1 else 0)
+        degrees, lists = values[:ROWS].real.round().astype(np.int8), values[ROWS:].reshape(-1, SLOTS)
+        columns, count = degrees.any(0), degrees.sum()
+        entries = np.hstack([lists[:, :count], lists[:, COORDINATES:][:, columns]])
+        numbers = np.abs(entries).round().astype(int) - 1
+        numbers[:, count:] = count + columns.cumsum()[numbers[:, count:]] - 1
+        configurations.append(degrees[degrees.any(1)][None, :, columns])
+        images.append(numbers[None])
+        phases.append((np.angle(entries) / (2 * np.pi) * level).round()[None] % level)
+    return Actions(group, joined(configurations), joined(images), joined(phases))
+
+
+def random_places(
+    shape: tuple[int, ...], device: torch.device | str, generator: torch.Generator | None = None
+) -> Tensor:
+    """Uniform permutations (*shape, ROWS + COLUMNS): the new place of each row, then of each column."""
+    keys = torch.rand((*shape, ROWS + COLUMNS), device=device, generator=generator)
+    return torch.cat([keys[..., :ROWS].argsort(), keys[..., ROWS:].argsort()], -1)
+
+
+def permuted(encoded: Encoded, places: Tensor) -> Encoded:
+    """Each action under each of its permutations of the padded matrix, with the leading axes (actions, votes).
+
+    `places` is (matrices, votes, ROWS + COLUMNS). Coordinates are numbered afresh in the order of the rows, and an
+    equation stays below its column.
+    """
+    (degrees, codes), (rows, columns) = encoded, places.split([ROWS, COLUMNS], -1)
+    votes, coordinates = places.shape[1], torch.arange(COORDINATES, device=places.device)
+    cells = (rows[..., None] * COLUMNS + columns[..., None, :]).flatten(2)
+    moved = torch.empty_like(cells).scatter_(2, cells, degrees.flatten(1)[:, None].expand_as(cells))
+    sizes = degrees.sum(2)
+    ends, each = sizes.cumsum(1), sizes[:, None].expand_as(rows)
+    shifts = torch.empty_like(rows).scatter_(2, rows, each).cumsum(2).gather(2, rows) - ends[:, None]
+    row_of = (coordinates[:, None] >= ends[:, None]).sum(2)  # ROWS for padding, which stays at the end
+    slots = coordinates + pad(shifts, (0, 1)).gather(2, row_of[:, None].expand(-1, votes, -1))
+    numbers = pad(torch.cat([slots, columns], 2) + 1, (1, 0))  # the new number of each slot, after a 0 for padding
+    old = codes % NUMBERS
+    sources = old + COORDINATES * ((old > 0) & (torch.arange(SLOTS, device=places.device) >= COORDINATES))
+    shape = len(codes), votes, codes.shape[1], -1
+    new = numbers[:, :, None].expand(shape).gather(3, sources[:, None].expand(shape)).add_((codes - old)[:, None])
+    targets = torch.cat([slots, COORDINATES + columns], 2)[:, :, None].expand(shape)
+    return Encoded(moved.unflatten(2, (ROWS, COLUMNS)), torch.empty_like(new).scatter_(3, targets, new))

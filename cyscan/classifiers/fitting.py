@@ -1,0 +1,130 @@
+"""Train a classifier with the loop that metrics use, alone or as one worker of a team."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from cyscan.arrays import Floats
+from cyscan.classifiers.classifier import Classifier
+from cyscan.classifiers.dataset import FREE, TRAINED_DEPTH, Dataset
+from cyscan.classifiers.encoding import fits
+from cyscan.classifiers.settings import Settings
+from cyscan.identity import stream
+from cyscan.metrics.team import ALONE, Team
+from cyscan.metrics.training import Training
+from cyscan.timing import Stopwatch
+
+# The shares of a batch that are free, uniform on their matrix, near misses, and uniform over all matrices together.
+PAPER_SHARES, OWN_SHARES, MATCHED_SHARES = (0.5, 0.1, 0, 0.4), (0.6, 0.35, 0.05, 0), (0.5, 0.5, 0, 0)
+MEMORY = 0.98  # of the running means
+VALIDATIONS = 10  # points of the validation curve
+VALIDATION_SAMPLES = 1024
+
+
+def chances(data: Dataset, matrices: Any, shares: tuple[float, ...]) -> Floats:
+    """How often each action is drawn. Within the first three shares, all CICYs count the same, as do their matrices."""
+    _, owner = np.unique(data.cicy, return_inverse=True)
+    of_matrix = matrices / np.bincount(owner, matrices).clip(1)[owner]
+    cell = data.matrix * len(shares) + data.kinds
+    weights = of_matrix[data.matrix] / np.bincount(cell)[cell]
+    weights *= (shares / np.bincount(data.kinds, weights, len(shares)).clip(1e-12))[data.kinds]
+    pooled = data.represented() * matrices[data.matrix] * (data.kinds != FREE)
+    weights += shares[-1] * pooled / pooled.sum()
+    return weights / weights.sum()
+
+
+class _CrossEntropy:
+    """A step's batch depends on the seed and the step alone, and each worker takes a slice of it."""
+
+    def __init__(self, classifier: Classifier, data: Dataset, matrices: Any, team: Team) -> None:
+        self.classifier, self.data, self.team = classifier, data, team
+        self.parameters = list(classifier.network.parameters())
+        self.marks = chances(data, matrices, OWN_SHARES if classifier.invariant else PAPER_SHARES).cumsum()
+        self.error, self.losses = 0.0, {"train_accuracy": 0.0}
+
+    def gradients(self, step: int) -> list[Tensor]:
+        classifier, settings, device = self.classifier, self.classifier.settings, self.classifier.device
+        rng = stream("batch", settings.seed, step)
+        chosen = np.searchsorted(self.marks, rng.random(settings.batch) * self.marks[-1], "right")
+        chosen = chosen[self.team.rank :: self.team.size]
+        generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+        generator.manual_seed(int(rng.integers(2**62)) + self.team.rank)  # for the permutations and dropout
+        labels = torch.tensor(self.data.kinds[chosen] == FREE, device=device)
+        with torch.enable_grad():
+            with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
+                odds = classifier.network(classifier.inputs(self.data.actions(chosen))).flatten().float()
+            loss = binary_cross_entropy_with_logits(odds, labels.float(), reduction="sum") / settings.batch
+            gradients = list(torch.autograd.grad(loss, self.parameters))
+        numbers = torch.stack([loss.detach(), ((odds > 0) == labels).sum() / settings.batch])
+        self.team.add_up([*gradients, numbers])
+        (error, accuracy), fresh = numbers.tolist(), max(1 - MEMORY, 1 / (step + 1))
+        self.error += fresh * (error - self.error)
+        self.losses["train_accuracy"] += fresh * (accuracy - self.losses["train_accuracy"])
+        return gradients
+
+
+class Fit:
+    def __init__(self, data: Dataset, settings: Settings, team: Team = ALONE, device: Any = "cpu") -> None:
+        self.data, self.settings, self.classifier = data, settings, Classifier.untrained(settings).on(device)
+        usable = (data.depth <= TRAINED_DEPTH) & (self.classifier.invariant | fits(data.configurations))
+        sides = data.sides(settings.split)
+        self.training = Training(_CrossEntropy(self.classifier, data, usable & (sides == 0), team), "adam")
+        weights = chances(data, usable & (sides == 1), MATCHED_SHARES)
+        self._held = stream("validation").choice(len(weights), VALIDATION_SAMPLES, p=weights)
+        self._validation: list[tuple[float, ...]] = []
+        self.seconds = 0.0  # of CPU time in this worker, resumed or not
+
+    @property
+    def steps(self) -> int:
+        return self.training.steps
+
+    def train(self, watch: Callable[[float], None], after_step: Callable[[], None] = lambda: None) -> bool:
+        """False if it diverged."""
+        total, device, start = self.settings.steps, self.classifier.device, self.seconds
+        stopwatch = Stopwatch()
+
+        def validate() -> None:
+            if self.steps * VALIDATIONS // total > (self.steps - 1) * VALIDATIONS // total:
+                self._validation.append((self.steps, self._accuracy()))
+            self.seconds = start + stopwatch.seconds
+            after_step()
+
+        self.training.after_step = validate
+        self.classifier.network.train()
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            return self.training.run(self.settings.learning_rate, lambda: self.steps / total, 0, 1, watch)
+
+    def trained(self) -> Classifier:
+        return replace(self.classifier)
+
+    def curves(self) -> dict[str, list[tuple[float, ...]]]:
+        names = enumerate(("train_loss", "train_accuracy"), start=1)
+        curves = {name: [(row[0], row[k]) for row in self.training.curve] for k, name in names}
+        return curves | {"validation_accuracy": self._validation}
+
+    def state(self) -> dict[str, Any]:
+        arrays, parameters = self.classifier.arrays(), dict(self.classifier.network.named_parameters())
+        buffers = {f"buffer.{name}": arrays[name] for name in arrays if name not in parameters}
+        own = {"validation": np.reshape(self._validation, (-1, 2)), "seconds": np.array(self.seconds)}
+        return self.training.state() | buffers | own
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        buffers = {name.removeprefix("buffer."): state[name] for name in state if name.startswith("buffer.")}
+        self.classifier.restore(self.classifier.arrays() | buffers)
+        self.training.restore(state)
+        self._validation = list(map(tuple, state["validation"].tolist()))
+        self.seconds = float(state["seconds"])
+
+    def _accuracy(self) -> float:
+        """Without votes, on a balanced draw from the validation CICYs."""
+        network, right = self.classifier.network.eval(), 0
+        for part in np.split(self._held, 8):
+            odds = network(self.classifier.inputs(self.data.actions(part))).flatten()
+            right += int(((odds > 0).numpy(force=True) == (self.data.kinds[part] == FREE)).sum())
+        network.train()
+        return right / len(self._held)
