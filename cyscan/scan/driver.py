@@ -45,7 +45,7 @@ def run_plan(
             tracker.close("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED", {}, patience=2)
             raise
         if behind := tracker.close("FINISHED", counts):
-            print(f"warning: MLflow is behind the study, and the same command catches it up: {behind}", file=sys.stderr)
+            print(f"warning: MLflow is behind the study, and `cyscan sync` catches it up: {behind}", file=sys.stderr)
     return store
 
 
