@@ -72,7 +72,7 @@ def _dry_run(plan: Any, out: str | None, replace: bool, as_json: bool) -> None:
     if out and (store := StudyStore(out)).exists:
         changes(plan, store, shard_notes(store), replace)
         counts = store.counts()
-    found = estimate(plan) | ({"stored_rows": counts["rows"]} if "rows" in counts else {})
+    found: dict[str, Any] = estimate(plan) | ({"stored_rows": counts["rows"]} if "rows" in counts else {})
     if as_json:
         show(counts | found | {"stages": list(plan.options)}, as_json)
         return
@@ -96,5 +96,5 @@ def verify(
         print("whole: {shards} shard(s) with {rows} rows, and {parts} stored array group(s)".format(**found))
     if found["damaged"]:
         raise CyscanError(f"{len(found['damaged'])} damaged in {study}; running the job again redoes them")
-    if warning := store.unfinished():
-        print(f"warning: {warning}", file=sys.stderr)
+    if not found["finished"]:
+        print(f"warning: {store.unfinished()}", file=sys.stderr)

@@ -40,7 +40,7 @@ def run_plan(
         tracker = Tracker(store)
         try:
             complete(plan, store, finished, partial(_on_ray, plan, store, tracker, workers, address))
-            counts = patiently(lambda: (store.counts(), store.check())[0], plan.job.patience)  # type: ignore[func-returns-value]
+            counts = patiently(store.counts, plan.job.patience)
         except BaseException as error:
             tracker.close("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED", {}, patience=2)
             raise

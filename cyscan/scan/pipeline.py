@@ -1,5 +1,6 @@
 """Take one row through a job's stages. What a study has of it is used, and the outcome is as if all had just run."""
 
+import json
 import traceback
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
@@ -33,6 +34,10 @@ class Pipeline:
         schema = schema_of(plan.tables[MAIN])
         self._gates = {name: Condition(text, schema) for name, text in plan.gates.items()}
         self.blank = dict.fromkeys(plan.tables[MAIN]) | {"status": "ok", "_done": "", "_stopped": None, "_parts": ""}
+        writers = {column: name for name, stage in self.stages.items() for column in stage.columns}
+        self._replaced = {  # the columns of each stage that a later one writes too
+            name: [column for column in stage.columns if writers[column] != name] for name, stage in self.stages.items()
+        }
 
     def row(self, manifold: CalabiYau, t: Floats, result: Result) -> Row:
         plan, views = self.plan, (MappingProxyType(result.values), MappingProxyType(result.tables))
@@ -59,6 +64,9 @@ class Pipeline:
                 values["_stopped"] = name
                 break
             done.append(name)
+            if self._replaced[name]:
+                own = {name: {column: values[column] for column in self._replaced[name]}}
+                values["_replaced"] = json.dumps(json.loads(values.get("_replaced", "{}")) | own)
         values["_done"] = " ".join(done)
 
     def _passes(self, name: str, values: Mapping[str, Any]) -> bool:
@@ -67,6 +75,7 @@ class Pipeline:
     def _take(self, name: str, stored: Result, result: Result) -> None:
         stage = self.stages[name]
         result.values |= {column: stored.values[column] for column in stage.columns}
+        result.values |= json.loads(stored.values["_replaced"] or "{}").get(name, {})
         _note_parts(result, set(stored.values["_parts"].split()))
         for table, columns in stage.tables.items():
             result.tables[table] = [{column: row[column] for column in columns} for row in stored.tables.get(table, ())]

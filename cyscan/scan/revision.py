@@ -8,7 +8,7 @@ import itertools
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from cyscan.scan.reuse import Source
 from cyscan.store.filters import Condition
 from cyscan.store.health import Note, Reading, examine, forget, side_by_side
 from cyscan.store.places import copy_file, remove_file, remove_folder
-from cyscan.store.study import MAIN, StudyStore
+from cyscan.store.study import HEADER, MAIN, StudyStore
 from cyscan.store.tables import note_of, schema_of
 
 SHOWN_DIFFERENCES = 3
@@ -53,7 +53,7 @@ def revise(plan: Plan, store: StudyStore, reading: Reading, retry: bool = False,
     for part in lost:
         remove_folder(store.folder / part)
     if gone or old | new != old:
-        store.header = store.write_record("study.json", old | new | {"edition": old["edition"] + bool(gone or changed)})
+        store.write_header(old | new | {"edition": old["edition"] + bool(gone or changed)})
     return health.notes.keys() - moved
 
 
@@ -95,7 +95,7 @@ def _dropped(plan: Plan, held: Sequence[tuple[StudyStore, list[int]]]) -> Iterat
             if shards and (unknown := condition.columns - stored.keys()):
                 yield f"stages.{name} has already run, and would now depend on {min(unknown)}"
         columns = {"source", "seed", "_family", "_done"}.union(*(each.columns for each in conditions.values()))
-        for _, file in side_by_side(lambda index, store=store: _opened(store, index), shards):  # type: ignore[misc]
+        for _, file in side_by_side(partial(_opened, store), shards):
             if not file or not len(rows := file.read(sorted(columns), use_threads=False)):
                 continue
             own = rows["_family"].to_numpy()
@@ -129,7 +129,7 @@ def _set_aside(store: StudyStore, shards: list[int], rules: Mapping[str, Any]) -
 
     for _ in side_by_side(copy, itertools.product(shards, store.header["tables"])):
         pass
-    store.write_record(f"{name}/study.json", {**store.header, **rules})
+    store.write_record(f"{name}/{HEADER}", {**store.header, **rules})
 
 
 @dataclass
@@ -144,7 +144,7 @@ class _Held:
     def __post_init__(self) -> None:
         self._notes: dict[int, Note] = {}
         pieces = [np.empty((2, 0), np.int64)]
-        for index, file in side_by_side(lambda index: _opened(self.store, index), self.store.finished_shards()):
+        for index, file in side_by_side(partial(_opened, self.store), self.store.finished_shards()):
             if file:
                 self._notes[index], families = note_of(file), np.unique(file.read(["_family"])["_family"].to_numpy())
                 pieces.append(np.stack([families, np.full(len(families), index)]).astype(np.int64))
@@ -158,17 +158,18 @@ class _Held:
         return {label: index for index, label in enumerate(point_labels(self.store.header))}
 
     def sources(self, shard: Shard, families: list[int]) -> Iterator[Source]:
-        ends = (np.searchsorted(self._families, families, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        ends = np.searchsorted(self._families, families), np.searchsorted(self._families, families, "right")
         if not (indices := sorted({int(index) for a, b in zip(*ends) for index in self._shards[a:b]})):
             return
         if self._same_points:
             points = np.arange(shard.kahler.start, shard.kahler.stop)
         else:
             labels = self._kahler.labels(shard.kahler, self.store.header["own_classes"])
-            points = np.sort([self._indices[label] for label in labels if label in self._indices]).astype(np.int64)
+            points = np.array([self._indices[label] for label in labels if label in self._indices], np.int64)
         for index in indices:
             note = self._notes[index]
-            if wanted := points[slice(*np.searchsorted(points, note["kahler"]))].tolist():
+            start, stop = note["kahler"]
+            if wanted := points[(start <= points) & (points < stop)].tolist():
                 complete = self._same_points and len(wanted) == len(points)
                 lost = self.lost.intersection(note["parts"])
                 yield Source(self.store, index, wanted, complete, self._stages, self.retry, lost)
@@ -194,5 +195,5 @@ class Earlier:
 def clear_earlier(store: StudyStore) -> None:
     """The oldest go first, since what a newer one says also holds for them."""
     for each in reversed(store.earlier()):
-        remove_file(each.folder / "study.json")
+        remove_file(each.folder / HEADER)
     remove_folder(store.folder / "earlier")

@@ -160,10 +160,15 @@ class Worker:
 
     def _waiting(self, position: Position, work: Callable[[], T]) -> Generator[Position, None, T]:
         """After a fault the work is done again only once the store takes a write."""
+
+        def again() -> T:
+            self.store.probe()
+            return work()
+
         try:
             return work()
         except OSError:
-            trials = attempts(lambda: (self.store.probe(), work())[1], self.plan.job.patience)  # type: ignore[func-returns-value]
+            trials = attempts(again, self.plan.job.patience)
         while True:
             waiting = Waiting(position)
             try:

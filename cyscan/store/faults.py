@@ -27,9 +27,10 @@ def fault_in(error: BaseException | None, folder: object) -> OSError | None:
     """The fault of a disk, or of the store in `folder`, that this error is or that led to it."""
     while error is not None:
         if isinstance(error, OSError):
-            inside = isinstance(folder, Path) and Path(str(error.filename)).is_relative_to(folder)
+            path, local = Path(str(error.filename)), isinstance(folder, Path)
             missing = isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError)
-            if isinstance(error, Unavailable) or error.errno in DISK_ERRORS or (inside and not missing):
+            ours = local and path.is_relative_to(f"{folder}/staging" if missing else str(folder))
+            if ours or isinstance(error, Unavailable) or error.errno in DISK_ERRORS:
                 return error
         error = error.__cause__ or error.__context__
     return None

@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, Literal, TypeVar
 
 from cyscan.errors import InputError, StoreError
-from cyscan.store.places import MARK, listing
-from cyscan.store.study import MAIN, SHARD_FILE, StudyStore
+from cyscan.store.places import MARK, Place, listing
+from cyscan.store.study import MAIN, SHARD_FILE, SPARE_HEADER, StudyStore
 from cyscan.store.tables import note_of
 
 K = TypeVar("K")
@@ -71,9 +72,8 @@ def examine(store: StudyStore, reading: Reading) -> Health:
     stamps, strays = _shard_stamps(store, tables)
     known = {} if reading == "all" else ledger["shards"]
     notes = {index: known[str(index)][1] for index, stamp in stamps.items() if _same(known, str(index), stamp)}
-    read = dict(
-        side_by_side(lambda index: _read_shard(store, index), sorted({*stamps, *map(int, ledger["shards"])} - {*notes}))
-    )
+    unread = sorted({*stamps, *map(int, ledger["shards"])} - notes.keys())
+    read = dict(side_by_side(partial(_read_shard, store), unread))
     notes |= {index: found for index, found in read.items() if isinstance(found, dict)}
     shards = {index: found for index, found in read.items() if isinstance(found, str)}
 
@@ -82,11 +82,13 @@ def examine(store: StudyStore, reading: Reading) -> Health:
         return reading != "all" and part in marked and ledger["parts"].get(part, unseen) == part_stamps[part]
 
     parts = marked.union(*(note["parts"] for note in notes.values()))  # without its mark, one may be on its way
-    causes = side_by_side(lambda part: _read_part(store, part), sorted(part for part in parts if not trusted(part)))
+    causes = side_by_side(
+        lambda part: _read_group(store.folder / part), sorted(part for part in parts if not trusted(part))
+    )
     damaged = {part: cause for part, cause in causes if cause}
     store.check()  # with the store away, everything would seem lost
     found = {
-        "shards": {str(index): [stamps.get(index), notes.get(index)] for index in notes}
+        "shards": {str(index): [stamps.get(index), note] for index, note in notes.items()}
         | {str(index): [None, None] for index in shards},
         "parts": {part: None if part in damaged else part_stamps[part] for part in parts},
     }
@@ -138,19 +140,36 @@ def _read_shard(store: StudyStore, index: int) -> Note | str:
     return notes[MAIN]
 
 
-def _read_part(store: StudyStore, part: str) -> str:
+def _read_group(folder: Place) -> str:
     from cyscan.store.arrays import Group
 
     try:
-        Group(store.folder / part, None).verify()
+        Group(folder, None).verify()
     except (StoreError, InputError) as error:
         return str(error)
     return ""
 
 
 def verify(store: StudyStore) -> dict[str, Any]:
-    """Read everything, and check every checksum. The next run of the job redoes what is found `damaged`."""
+    """Read everything, and check every checksum. The next run of the job redoes what is found `damaged`.
+
+    The folder may also be that of one sample or metric.
+    """
+    found = {"shards": 0, "rows": 0, "parts": 0, "finished": True}
+    damaged: list[str] = []
+    if alone := (store.folder / MARK).exists():
+        damaged += filter(None, [_read_group(store.folder)])
+        found["parts"] = 1 - len(damaged)
+    if alone and not store.exists:
+        return found | {"damaged": damaged}
     shards, health = store.header["shards"], examine(store, "all")
-    rows = sum(sum(note["counts"].values()) for note in health.notes.values())
-    found = {"shards": len(health.notes), "rows": rows, "parts": health.parts, "finished": len(health.notes) >= shards}
-    return found | {"damaged": health.faults}
+    try:
+        store.read_record(SPARE_HEADER)
+    except (StoreError, FileNotFoundError):
+        damaged.append(f"{store.folder / SPARE_HEADER} is damaged or missing")
+    for held in store.earlier():
+        read = side_by_side(partial(_read_shard, held), held.finished_shards())
+        damaged += [cause for _, cause in read if isinstance(cause, str)]
+    found |= {"shards": len(health.notes), "rows": sum(sum(note["counts"].values()) for note in health.notes.values())}
+    found |= {"parts": found["parts"] + health.parts, "finished": len(health.notes) >= shards}
+    return found | {"damaged": damaged + health.faults}

@@ -25,12 +25,13 @@ T = TypeVar("T")
 
 MAIN = "main"
 STATUSES = ("ok", "skipped", "failed")
+HEADER, SPARE_HEADER = "study.json", "study.spare.json"
 SHARDS_PER_FOLDER = 1000
 SHARD_FILE = re.compile(r"[0-9]{6}/([0-9]{9})\.parquet")
 
 # What a later run needs to use a row again; docs/store.md explains them.
 MAIN_BOOKKEEPING = {"_family": "int", "_entry": "str", "_member": "int", "_done": "str", "_stopped": "str"}
-MAIN_BOOKKEEPING |= {"_parts": "str"}
+MAIN_BOOKKEEPING |= {"_parts": "str", "_replaced": "str"}
 BOOKKEEPING = {"_row": "int"}
 
 
@@ -39,7 +40,7 @@ class StudyStore:
         self.folder = place(location)
         self.used: set[str] = set()  # the parts that `cached` has given out, by their names in the study
         self._staging = self.folder / "staging"
-        self._sign = self.folder / "study.json"  # the file whose presence shows that the store is there
+        self._sign = self.folder / HEADER  # the file whose presence shows that the store is there
 
     @property
     def path(self) -> Path:
@@ -56,12 +57,12 @@ class StudyStore:
 
     @property
     def exists(self) -> bool:
-        return (self.folder / "study.json").exists()
+        return (self.folder / HEADER).exists()
 
     @cached_property
     def header(self) -> dict[str, Any]:
         try:
-            return self.read_record("study.json")
+            return self.read_record(HEADER)
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(f"{self.folder} holds no study; `cyscan run JOB --out DIR` makes one") from None
 
@@ -84,6 +85,28 @@ class StudyStore:
             draft.write_text(json.dumps({**record, "checksum": digest(record)}, indent=1))
         return record
 
+    def write_header(self, header: Mapping[str, Any]) -> None:
+        """Twice, since nothing can be read or resumed without it."""
+        for name in (SPARE_HEADER, HEADER):
+            self.header = self.write_record(name, header)
+
+    def _mend_header(self, new: Mapping[str, Any]) -> None:
+        copies, damage = [], None
+        for name in (HEADER, SPARE_HEADER):
+            try:
+                copies.append(self.read_record(name))
+            except StoreError as error:
+                damage = damage or error
+            except FileNotFoundError:
+                pass
+        if damage and not copies:
+            raise damage
+        if len(copies) == 2:
+            self.header = copies[0]
+        else:
+            own = {"cyscan": version("cyscan"), "uuid": uuid.uuid4().hex, "edition": 1}
+            self.write_header(copies[0] if copies else {**own, **new})
+
     @contextmanager
     def driven(self, header: Mapping[str, Any]) -> Iterator[None]:
         """Hold the study, which is made with this header if it is new.
@@ -91,7 +114,7 @@ class StudyStore:
         The run puts a sign of its own into the study, and nothing is written from where that is not seen. So a folder
         that only has the same name is never written to, and a run that has lost its lock stops.
         """
-        if not (self.folder / "study.lock").exists() and not self.exists:
+        if not any((self.folder / name).exists() for name in (HEADER, SPARE_HEADER, "study.lock")):
             if isinstance(self.folder, Path):
                 new_folder(self.folder)
             elif any(listing(self.folder)):
@@ -99,16 +122,12 @@ class StudyStore:
         with locked(self.folder / "study.lock", wait=False) as got:
             if not got:
                 raise InputError(f"{self.folder} is being written by another run")
-            vars(self).pop("header", None)
             remove_folder(self._staging)
             with publishing(sign := self._staging / f"run-{uuid.uuid4().hex}", self._staging) as draft:
                 draft.touch()
             before, self._sign = self._sign, sign
             try:
-                if not self.exists:
-                    own = {"cyscan": version("cyscan"), "uuid": uuid.uuid4().hex, "edition": 1}
-                    self.write_record("study.json", {**own, **header})
-                self.header  # noqa: B018  (workers get it with the store)
+                self._mend_header(header)
                 yield
             finally:
                 self._sign = before
@@ -218,6 +237,7 @@ class StudyStore:
         from cyscan.store.health import shard_notes
 
         counts = sum((Counter(note["counts"]) for note in shard_notes(self).values()), Counter[str]())
+        self.check()  # with the store away, they would be zero
         return {"rows": counts.total(), **{status: counts[status] for status in STATUSES}}
 
     def write_shard(self, index: int, tables: Mapping[str, Sequence[Mapping[str, Any]]], **note: Any) -> Counter[str]:

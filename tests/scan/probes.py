@@ -100,9 +100,13 @@ def _kept(row):
     return _logged("kept", row, kept=int(found.sum()))
 
 
+def _weights(row):
+    return {"weights": [row.points.weight.sum(), row.metric.report["sigma"]]}
+
+
 first = Stage(_first, {"size": float}, cost=0.01, tables={"moduli": {"t": float}})
 second = Stage(_second, {"total": float}, needs=("probes:first",), cost=2)
 kept = Stage(_kept, {"kept": int}, cost=2)
 regional = Stage(lambda row: {"of": row.kahler.count}, {"of": int}, depends=lambda options, kahler: kahler.count)
-weights = Stage(lambda row: {"weights": row.points.weight.sum()}, {"weights": float}, needs=("sample",))
+weights = Stage(_weights, {"weights": list[float]}, needs=("metric",))
 dying = Stage(lambda row: os.kill(os.getpid(), signal.SIGKILL), {}, cost=3)

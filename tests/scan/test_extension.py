@@ -82,13 +82,18 @@ def test_rows_that_stay_the_same_need_no_manifold_and_whole_shards_stay_in_place
     assert (len(built), path.stat().st_mtime_ns) == (1, written)
 
 
-def test_a_later_stage_gets_the_points_of_an_earlier_job(scan):
-    small = {"geometries": {"list": "quintic"}, "stages": {"sample": {"points": 300}}}
-    large = small | {"stages": small["stages"] | {"probes:weights": {}}}
-    before = scan(small).table()
-    after = scan(large)
-    assert after.table().sample_cpu_seconds[0] == before.sample_cpu_seconds[0]
-    assert after.table().weights[0] == after.points(before.id[0]).weight.sum()
+def test_later_stages_get_the_points_and_the_metric_of_earlier_jobs(scan):
+    def job(*names):
+        stages = {"sample": {"points": 2000}, "metric": {"steps": 20}, "probes:weights": {}}
+        return {"geometries": {"list": "quintic"}, "stages": {name: stages[name] for name in names}}
+
+    sampled, fitted = (scan(job(*names)).table() for names in (["sample"], ["sample", "metric"]))
+    study = scan(job("sample", "metric", "probes:weights"))
+    (row,) = study.table().itertuples()
+    assert (row.sample_cpu_seconds, row.fit_cpu_seconds) == (sampled.sample_cpu_seconds[0], fitted.fit_cpu_seconds[0])
+    assert row.weights == [study.points(row.id).weight.sum(), row.sigma]
+    assert row.volume_ratio != sampled.volume_ratio[0]
+    assert scan(job("sample"), replace=True).table().equals(sampled)
 
 
 def test_an_interrupted_extension_can_be_extended_and_the_rows_from_before_can_be_read(scan, calls, tmp_path):
@@ -182,4 +187,4 @@ def test_a_study_on_s3_is_extended_in_the_same_way(scan, calls, s3):
     assert (len(calls("kept")), len(calls("make"))) == (8, 2)
     assert_same_tables(extended, scan(large, "afresh"))
     names = {found["path"].split("/")[2] for page in s3.list() for found in page}
-    assert names == {"study.json", "checked.json", "tables", "numbers"}
+    assert names == {"study.json", "study.spare.json", "checked.json", "tables", "numbers"}

@@ -79,6 +79,22 @@ def test_a_resume_redoes_what_is_damaged_and_no_more(scan, calls, afresh, damage
     assert verified(study) == {"shards": 2, "rows": 4, "parts": 2, "finished": True, "damaged": []}
 
 
+@pytest.mark.parametrize("damage", [flip_bit, os.remove])
+@pytest.mark.parametrize("name", ["study.json", "study.spare.json"])
+def test_a_resume_mends_either_copy_of_the_header(scan, calls, afresh, name, damage):
+    damage(afresh.store.folder / name)
+    assert command("verify", afresh.store.folder).status
+    assert not verified(scan(JOB, "afresh"))["damaged"]
+    assert not calls("kept")
+
+
+def test_one_stored_group_is_verified_too(afresh):
+    path = chunk(afresh.store.folder)
+    assert command("verify", path.parents[2]).status == 0
+    flip_bit(path)
+    assert "does not match its checksum" in command("verify", path.parents[2]).out
+
+
 def test_a_resume_reads_no_file_that_is_unchanged_so_rot_takes_verify_to_find(scan, afresh):
     before = (path := chunk(afresh.store.folder)).stat()
     flip_bit(path)
