@@ -68,13 +68,13 @@ class Query:
         """The answer in pieces, from the shards that are finished now."""
         shards = self.store.finished_shards()
         if self.grouping:
-            groups = self.grouping.results(_pieces(partial(self._partial, self.grouping), shards))
+            groups = self.grouping.results(over_shards(partial(self._partial, self.grouping), shards))
             pieces: Iterator[pa.Table] = (self._answer(piece.select) for piece in groups)
         else:
             if self._order and self.limit is not None and self.limit <= FEW:
-                leaders = sorted_pieces(_pieces(self._leaders, shards), self._order, self.limit)
+                leaders = sorted_pieces(over_shards(self._leaders, shards), self._order, self.limit)
                 shards = sorted({shard for piece in leaders for shard in piece["shard"].to_pylist()})
-            pieces = _pieces(self.read, shards)
+            pieces = over_shards(self.read, shards)
         return (piece.select(self.schema.names) for piece in sorted_pieces(pieces, self._order, self.limit))
 
     def table(self) -> pa.Table:
@@ -122,7 +122,3 @@ def reader(store: StudyStore, shard: int, table: str) -> Reader:
 
 def _reads(columns: Sequence[Column]) -> set[str]:
     return set[str]().union(*(column.reads for column in columns))
-
-
-def _pieces(function: Callable[[int], pa.Table], shards: Sequence[int]) -> Iterator[pa.Table]:
-    return (pa.concat_tables(window).combine_chunks() for window in over_shards(function, shards))

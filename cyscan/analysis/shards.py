@@ -7,18 +7,20 @@ from cyscan.errors import CyscanError
 
 S, T = TypeVar("S"), TypeVar("T")
 
-WINDOW = 16  # shards in memory at once, unless Dask's setting cyscan.window says otherwise
+WINDOWS = 4, 64  # the fewest and the most results in memory at once
 
 
-def over_shards(function: Callable[[S], T], shards: Sequence[S]) -> Iterator[Sequence[T]]:
-    """The results in order, a window at a time. The first windows are small, since the caller may need no more."""
+def over_shards(function: Callable[[S], T], shards: Sequence[S]) -> Iterator[T]:
+    """The results in order, computed a window at a time. The first windows are small: the caller may need no more."""
     import dask
+    import dask.system
 
+    size = min(max(WINDOWS[0], 2 * dask.config.get("cyscan.cores", dask.system.CPU_COUNT)), WINDOWS[1])
     task, start = dask.delayed(function, pure=False), 0
-    while window := shards[start : start + min(start + 2, dask.config.get("cyscan.window", WINDOW))]:
+    while window := shards[start : start + min(start + 2, size)]:
         try:
             results = dask.compute(*map(task, window))
         except (CyscanError, OSError) as error:
             raise getattr(error, "cause", error) from None  # Ray wraps it in its worker's traceback
-        yield results
+        yield from results
         start += len(window)

@@ -18,23 +18,35 @@ def best(table: pa.Table, order: Order, limit: int | None = None) -> pa.Table:
     return table.take(pc.sort_indices(table, order)[:limit]) if order else table.slice(0, limit)
 
 
-def first_rows(pieces: Iterable[pa.Table], limit: int | None) -> Iterator[pa.Table]:
+def _first_rows(pieces: Iterable[pa.Table], limit: int | None) -> Iterator[pa.Table]:
     for piece in pieces:
         yield (piece := piece.slice(0, limit))
         if limit is not None and (limit := limit - len(piece)) == 0:
             return
 
 
+def _gathered(pieces: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Small pieces joined up, since a study of costly rows has a shard for each."""
+    held, size = [], 0
+    for piece in pieces:
+        held.append(piece)
+        if (size := size + piece.nbytes) > MEMORY / 16 or len(held) == 1024:
+            yield pa.concat_tables(held).combine_chunks()
+            held, size = [], 0
+    if held:
+        yield pa.concat_tables(held).combine_chunks()
+
+
 def sorted_pieces(pieces: Iterable[pa.Table], order: Order, limit: int | None = None) -> Iterator[pa.Table]:
     """What `best` gives for all the pieces together. What does not fit in memory waits in temporary files."""
     if not order:
-        yield from first_rows(pieces, limit)
+        yield from _gathered(_first_rows(pieces, limit))
         return
     with tempfile.TemporaryDirectory(prefix="cyscan-sort-") as folder:
         held: list[pa.Table] = []
         runs: list[_Run] = []
         size = 0
-        for piece in pieces:
+        for piece in _gathered(pieces):
             if size > MEMORY:
                 held = [best(pa.concat_tables(held), order, limit)]
                 if (size := held[0].nbytes) > MEMORY / 2:
@@ -45,7 +57,7 @@ def sorted_pieces(pieces: Iterable[pa.Table], order: Order, limit: int | None = 
         held = [best(pa.concat_tables(held), order, limit)] if held else []
         if runs:
             runs.append(_Run(Path(folder, "last"), held.pop()))
-        yield from first_rows(_merged(runs, order), limit) if runs else held
+        yield from _first_rows(_merged(runs, order), limit) if runs else held
 
 
 class _Run:

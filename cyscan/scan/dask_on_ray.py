@@ -7,8 +7,6 @@ from typing import Any
 
 from cyscan.scan.cluster import local_cores, ray_session
 
-WINDOWS = 16, 256  # the fewest and the most shards whose answers are in memory at once
-
 
 @contextmanager
 def dask_on_ray(address: str | None = None) -> Iterator[None]:
@@ -22,7 +20,7 @@ def dask_on_ray(address: str | None = None) -> Iterator[None]:
         tasks: dict[str, Any] = {"runtime_env": {"env_vars": environment}}
         if ray.available_resources().get("CPU", 0) < 1:  # a scan holds them until it ends: run beside it, a few a node
             tasks |= {"num_cpus": 0, "memory": int(max(node["Resources"].get("memory", 0) for node in ray.nodes()) / 4)}
-        window = min(max(WINDOWS[0], int(ray.cluster_resources().get("CPU", 0))), WINDOWS[1])
-        settings = {"dataframe.shuffle.method": "tasks", "cyscan.window": window}  # the nodes share no disk
+        cores = int(ray.cluster_resources().get("CPU", 0))
+        settings = {"dataframe.shuffle.method": "tasks", "cyscan.cores": cores}  # the nodes share no disk
         with dask.config.set(settings, scheduler=partial(ray_dask_get, ray_remote_args=tasks)):
             yield

@@ -27,7 +27,7 @@ CURVES = 60  # of each table
 LISTED = 12  # rows of each further table
 EXTREMES = 5
 REASONS = 10_000
-BATCH_ROWS, BATCH_SHARDS = 50_000, 64
+BATCH_ROWS, BATCH_SHARDS = 25_000, 64
 
 GEOMETRY = ("source", "triangulation", "depth", "seed", "parameter_re", "parameter_im")  # these tell manifolds apart
 _QUOTIENT = ("source", "group", "smooth", "h11", "h21")
@@ -41,7 +41,8 @@ def summarise(store: StudyStore, shards: Sequence[int]) -> Summary:
     batches = [shards[start : start + size] for start in range(0, len(shards), size)]
     function = partial(_of_shards, store, Quantities(store.schema()))
     summary = function([])
-    for window in over_shards(function, batches):
+    parts = over_shards(function, batches)
+    while window := list(itertools.islice(parts, 8)):
         summary = {name: _shrunk(name, pa.concat_tables(one[name] for one in (summary, *window))) for name in summary}
     return summary
 
@@ -68,7 +69,8 @@ def _of_shards(store: StudyStore, quantities: Quantities, shards: Sequence[int])
 def _of_main(rows: pa.Table, quantities: Quantities) -> Summary:
     rows = rows.append_column("count", pa.repeat(1, len(rows)))
     is_ok = pc.field("status") == "ok"
-    ok, bad = rows.filter(is_ok), rows.select(["status", "reason", "source", "count"]).filter(~is_ok)
+    bad = rows.select(["status", "reason", "source", "count"]).filter(~is_ok)
+    ok = rows.filter(is_ok) if len(bad) else rows
     kind = pc.replace_substring_regex(pc.utf8_slice_codeunits(bad["reason"], 0, 2000), _NUMBER, "#")
     first = (pc.field("kahler_index") == 0) | pc.field("kahler_index").is_null()
     threefolds = rows.select(["h11", "h21", "count", "dimension", "kahler_index"]).filter(first)
