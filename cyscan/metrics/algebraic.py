@@ -11,66 +11,82 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from cyscan.arrays import Complexes, Floats, Ints
 from cyscan.errors import OutOfScope
-from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.geometry.nef import cartier_divisor, monomial_sections
+from cyscan.metrics.formulas import Formulas
 from cyscan.metrics.metric import FittedMetric, blocks
-from cyscan.metrics.quotient import Chart, Quotient
-from cyscan.metrics.symmetries import phase_charges, swaps
+from cyscan.metrics.monomials import Orbits
+from cyscan.metrics.quotient import Chart, Functions, Quotient, unpacked
+from cyscan.metrics.symmetries import Group
 from cyscan.sampling.points import Points
 
 MAX_DENOMINATOR = 12
 BLOCK = 128
-# The most sections and real parameters: by default, and when the degree is given.
-LIMITS = {"donaldson": ((130, math.inf), (1000, math.inf)), "algebraic": ((1100, 1300), (4000, 5000))}
+ITERATIONS = 30  # the most by default
+USUAL_SECTIONS, MAX_SECTIONS = 130, 1000  # of Donaldson's model
+MAX_PARAMETERS, MAX_ENTRIES = 5000, 200_000  # of the other: real numbers in H, and its entries that are not zero
+USUAL_ENTRIES = 40_000  # beyond it, the metric is slow to evaluate
+KEPT_BYTES = 2**29  # of the training points' jets
 
 
 class AlgebraicMetric(FittedMetric):
-    def __init__(self, quotient: Quotient, model: str, exponents: Ints, matrix: Complexes) -> None:
+    """`entries` has the row, the column, Re and Im of each c in the sum of Re(c s_i conj(s_j)). The s_i are monomials in x / units."""
+
+    def __init__(self, quotient: Quotient, model: str, exponents: Ints, entries: Floats | None = None) -> None:
         super().__init__(quotient)
-        self.model, self.exponents = model, exponents
+        self.model, self.exponents, self.entries = model, exponents, entries
         bundle = self.manifold.ambient.charges @ exponents[0]
         self.factor = float(quotient.t @ bundle / (bundle @ bundle) / quotient.size)
-        self.use(matrix)
+        self._sum: Functions | None = None
 
     def use(self, matrix: Any) -> None:
-        """Set H."""
-        self.matrix = sparse.csr_array(matrix)
-        self._fastest = self.matrix if self.matrix.nnz < 0.03 * len(self.exponents) ** 2 else self.matrix.toarray()
+        """Set H, or any matrix with the same Hermitian part."""
+        upper = sparse.coo_array(sparse.triu(matrix) + sparse.tril(matrix, -1).conj().T)
+        self.entries, self._sum = np.c_[upper.row, upper.col, upper.data.real, upper.data.imag], None
 
-    def values(self, x: Complexes) -> Complexes:
+    @property
+    def matrix(self) -> Complexes:
+        """H."""
+        rows, columns, real, imag = np.asarray(self.entries).T
+        upper = np.zeros((len(self.exponents),) * 2, complex)
+        upper[rows.astype(int), columns.astype(int)] = (real + 1j * imag) / 2
+        return upper + upper.conj().T
+
+    def values(self, z: Complexes) -> Complexes:
         """The sections (sections, points)."""
-        powers = np.cumprod([np.ones_like(x.T), *[x.T] * self.exponents.max()], axis=0)
+        x = (self.quotient.on_level_set(z)[0] / self.quotient.equations.units).T
+        powers = np.cumprod([np.ones_like(x), *[x] * self.exponents.max()], axis=0)
         return math.prod(powers[column, i] for i, column in enumerate(self.exponents.T))  # type: ignore[return-value]
 
-    def jets(self, chart: Chart) -> tuple[Complexes, Complexes]:
-        """The sections and their derivatives s (sections, points, 1 + n), and M = s H s^H (points, 1 + n, 1 + n)."""
-        s = np.ones((len(self.exponents), len(chart.x), 1 + self.manifold.dimension), complex)
-        s[:, :, 1:] = np.tensordot(self.exponents, chart.frame / chart.x[:, None], (1, 2))
-        s *= self.values(chart.x)[:, :, None]
-        paired = (self._fastest @ s.conj().reshape(len(s), -1)).reshape(s.shape)
-        return s, s.transpose(1, 2, 0) @ paired.transpose(1, 0, 2)
-
-    def from_jets(self, m: Complexes) -> Complexes:
-        m = m / m[:, :1, :1].real
-        return self.factor * (m[:, 1:, 1:] - m[:, 1:, :1] * m[:, :1, 1:])
+    def from_jets(self, jets: Floats) -> Complexes:
+        """The metric, from the jets of the sum. The bundle's own curvature gives the quotient metric."""
+        n, jets = self.manifold.dimension, jets / jets[:, :1]
+        d = jets[:, 1 : 1 + n] + 1j * jets[:, 1 + n : 1 + 2 * n]
+        hessian = unpacked(jets[:, 1 + 2 * n :].reshape(-1, n, n)) - d[:, :, None] * d[:, None].conj()
+        return np.eye(n) + self.factor * hessian
 
     def local(self, z: Complexes, dtype: Any = np.float64, **wanted: bool) -> tuple[Chart, Complexes]:
-        charts = (self.quotient.chart(z[block], frame=True) for block in blocks(len(z), BLOCK))
-        return self.quotient.chart(z, **wanted), np.concatenate([self.from_jets(self.jets(c)[1]) for c in charts])
+        if self._sum is None:
+            sections = list(map((formulas := Formulas()).monomial, self.exponents.tolist()))
+            terms = [
+                (sections[int(i)], sections[int(j)], complex(*c)) for i, j, *c in np.asarray(self.entries).tolist()
+            ]
+            self._sum = Functions(self.quotient, formulas, [formulas.form(terms)])
+        jets = np.empty((len(z), (self.manifold.dimension + 1) ** 2, 1))
+        return self._sum.evaluate(z, jets, **wanted), self.from_jets(jets[:, :, 0])
 
     def description(self) -> dict[str, Any]:
         return {"model": self.model}
 
     def arrays(self) -> dict[str, Any]:
-        return super().arrays() | {"exponents": self.exponents, "matrix": self.matrix.toarray()}
+        return super().arrays() | {"exponents": self.exponents, "entries": self.entries}
 
 
-def chosen_sections(manifold: CalabiYau, t: Floats, model: str, degree: int | None) -> tuple[int, Ints]:
-    """The degree, by default the highest that is quick, and the sections of that power of the least bundle along t."""
+def chosen_sections(group: Group, t: Floats, model: str, degree: int | None, seconds: float) -> tuple[int, Ints]:
+    """The degree, by default the highest that suits the seconds, and the sections of that power of the least bundle."""
+    manifold = group.manifold
     ratios = [Fraction(ratio).limit_denominator(MAX_DENOMINATOR) for ratio in t / np.abs(t).max()]
     if not np.allclose(np.array(ratios, float), t / np.abs(t).max(), rtol=0, atol=1e-9):
         raise OutOfScope(
@@ -81,101 +97,99 @@ def chosen_sections(manifold: CalabiYau, t: Floats, model: str, degree: int | No
     divisor = cartier_divisor(manifold.ambient, [int(ratio * common) for ratio in ratios])
     volume = manifold.volume(manifold.ambient.charges @ divisor)  # the sections are more than volume * degree^n
 
-    def within(power: int, limits: tuple[float, float]) -> Ints | None:
-        if volume * power**manifold.dimension > limits[0]:
+    def within(power: int, usual: bool) -> Ints | None:
+        most = (USUAL_SECTIONS if usual else MAX_SECTIONS) if model == "donaldson" else 10 * MAX_SECTIONS
+        if volume * power**manifold.dimension > most:
             return None
-        exponents = monomial_sections(manifold.ambient, power * divisor)
-        small = len(exponents) <= limits[0] and (limits[1] == math.inf or _count(manifold, exponents) <= limits[1])
-        return exponents if small else None
+        if len(exponents := monomial_sections(manifold.ambient, power * divisor)) > most:
+            return None
+        entries = int(np.square(np.bincount(group.charges(exponents))).sum())
+        parameters = min(entries, entries / len(group.cosets) + entries**0.5)
+        cost = 10 * training_size(parameters) * (4e-9 * entries + 1e-7 * parameters + 4e-11 * parameters**2)
+        small = entries <= USUAL_ENTRIES and cost <= seconds if usual else entries <= MAX_ENTRIES
+        return exponents if model == "donaldson" or (small and parameters <= MAX_PARAMETERS) else None
 
-    usual, most = LIMITS[model]
-    degree = degree or next(power for power in itertools.count(1) if within(power + 1, usual) is None)
-    if (exponents := within(degree, most)) is None:
-        parameters = f" or {most[1]} parameters" * (most[1] < math.inf)
-        raise OutOfScope(
-            f"at degree {degree}, the model {model} has more than its limit of {most[0]} sections{parameters}"
+    degree = degree or next(power for power in itertools.count(1) if within(power + 1, True) is None)
+    if (exponents := within(degree, False)) is None:
+        limit = (
+            f"{MAX_SECTIONS} sections"
+            if model == "donaldson"
+            else f"{MAX_PARAMETERS} parameters or {MAX_ENTRIES} terms"
         )
+        raise OutOfScope(f"at degree {degree}, the model {model} has more than its limit of {limit}")
     return degree, exponents
 
 
-def _count(manifold: CalabiYau, exponents: Ints) -> float:
-    pairs = np.square(np.bincount(phase_charges(manifold, exponents))).sum()
-    return math.inf if pairs > 200_000 else invariant_forms(manifold, exponents)[2].shape[1]
-
-
-def invariant_forms(manifold: CalabiYau, exponents: Ints) -> tuple[Ints, Ints, Any]:
-    """The entries (i, j) of H that the symmetries allow, and the sparse matrix that gives them from real numbers."""
-    charges, count = phase_charges(manifold, exponents), len(exponents)
-    rows, columns = np.nonzero(charges[:, None] == charges)
-    entries, place = np.arange(len(rows)), {tuple(monomial): i for i, monomial in enumerate(exponents.tolist())}
-
-    def entry(i: Ints, j: Ints) -> Ints:
-        return np.searchsorted(rows * count + columns, i * count + j)
-
-    moves = (np.array([place[tuple(monomial)] for monomial in exponents[:, s].tolist()]) for s in swaps(manifold))
-    images = np.array([entries, *(entry(move[rows], move[columns]) for move in moves)])
-    graph = sparse.coo_array((np.ones(images.size), (np.tile(entries, len(images)), images.ravel())))
-    orbit = connected_components(graph, directed=False)[1]
-    mirror = orbit[entry(columns, rows)]  # of two conjugate orbits, the first names the real part
-    real = sparse.csr_array((np.ones(len(rows)), (entries, np.minimum(orbit, mirror))), (len(rows), orbit.max() + 1))
-    return rows, columns, real + sparse.csr_array((1j * np.sign(orbit - mirror), (entries, np.maximum(orbit, mirror))))
-
-
-def _moments(metric: AlgebraicMetric, points: Points) -> Complexes:
-    """The mean of conj(s_i) s_j / sum H s conj(s)."""
-    total = np.zeros(metric.matrix.shape, complex)
-    for block in blocks(len(points), 4 * BLOCK):
-        s = metric.values(metric.quotient.on_level_set(points.z[block])[0])
-        total += s.conj() * (points.weight[block] / np.einsum("ip,ip->p", s, metric._fastest @ s.conj()).real) @ s.T
-    return total / points.weight.sum()
+def training_size(parameters: float) -> int:
+    return round(1000 + 18 * parameters)
 
 
 def balance(metric: AlgebraicMetric, points: Points) -> Iterator[float]:
-    """Donaldson's iteration, H -> the inverse of those moments, until it stands still. Yields each step's size.
+    """Donaldson's iteration, H -> the inverse of <conj(s_i) s_j / sum H s conj(s)>. Yields each step's size.
 
     The sections that vanish on X are left out of the inverse.
     """
-    change = math.inf
+    change, matrix = math.inf, np.eye(len(metric.exponents), dtype=complex)
     while change > 1e-3:
-        moments = _moments(metric, points)
+        moments = np.zeros_like(matrix)
+        for block in blocks(len(points), 4 * BLOCK):
+            s, share = metric.values(points.z[block]), points.weight[block] / points.weight.sum()
+            moments += s.conj() * (share / np.einsum("ip,ip->p", s, matrix @ s.conj()).real) @ s.T
         scales = np.outer(*[1 / np.sqrt(np.diag(moments).real)] * 2)
         values, vectors = np.linalg.eigh(moments * scales)
         vectors, values = vectors[:, values > 1e-11], values[values > 1e-11]
         root = vectors * np.sqrt(values)
-        change = float(
-            np.abs(
-                np.linalg.eigvalsh(root.conj().T @ (metric.matrix.toarray() / scales) @ root) * len(values) - 1
-            ).max()
-        )
-        metric.use(scales * (vectors / values @ vectors.conj().T) / len(values))
+        change = float(np.abs(np.linalg.eigvalsh(root.conj().T @ (matrix / scales) @ root) * len(values) - 1).max())
+        metric.use(matrix := scales * (vectors / values @ vectors.conj().T) / len(values))
         yield change
 
 
-def minimise(metric: AlgebraicMetric, points: Points) -> Iterator[float]:
-    """Levenberg and Marquardt's method on the invariant H, until it stands still. Yields each step's mean |eta - 1|."""
-    rows, columns, forms = invariant_forms(metric.manifold, metric.exponents)
-    charts = [metric.quotient.chart(points.z[block], frame=True) for block in blocks(len(points), BLOCK)]
-    squares = np.abs(metric.values(np.concatenate([chart.x for chart in charts[:32]]))) ** 2
-    share, n, diagonal = points.weight / points.weight.sum(), metric.manifold.dimension, 1 / squares.mean(1)
-    for _ in range(10):  # the balanced diagonal H is the start, and sets the scales
-        diagonal = 1 / (squares @ (share[: squares.shape[1]] / (diagonal @ squares)))
-    theta = (forms.T @ np.where(rows == columns, diagonal[rows], 0)).real / abs(forms).sum(0)
-    diagonal = (forms @ theta).real[rows == columns]
-    forms, theta = forms.multiply(np.sqrt(diagonal[rows] * diagonal[columns])[:, None]).tocsr(), np.sign(theta)
+class InvariantForms:
+    """A basis of the sums of H_ij s_i conj(s_j) that a group fixes. `start` is the balanced one with diagonal H."""
+
+    def __init__(self, metric: AlgebraicMetric, group: Group, points: Points) -> None:
+        exponents, formulas, charges = metric.exponents, Formulas(), group.charges(metric.exponents)
+        orbits, row = Orbits(formulas, group), {formulas.monomial(e): i for i, e in enumerate(exponents.tolist())}
+        sectors = (np.flatnonzero(charges == charge).tolist() for charge in np.unique(charges))
+        pairs = itertools.chain.from_iterable(itertools.combinations_with_replacement(own, 2) for own in sectors)
+        forms = [form for i, j in pairs for form in orbits.sums(exponents[i], exponents[j])]
+        terms = [(f, row[a], row[b], c) for f, form in enumerate(forms) for a, b, c in formulas.nodes[form][1]]
+        self._form, self._row, self._column, weights = map(np.array, zip(*terms))
+        squares = np.abs(metric.values(points.z)) ** 2
+        diagonal = 1 / squares.mean(1)
+        for _ in range(10):
+            diagonal = 1 / (squares @ (points.weight / (diagonal @ squares)))
+        sizes = np.sqrt(diagonal[self._row] * diagonal[self._column]) / np.abs(weights)
+        self.scales = np.bincount(self._form, sizes) / np.bincount(self._form)
+        self.functions, self._weights = Functions(metric.quotient, formulas, forms), weights * self.scales[self._form]
+        self.start = (np.bincount(self._form, self._row == self._column) > 0).astype(float)
+        self._shape = len(exponents), len(exponents)
+
+    def matrix(self, theta: Floats) -> Any:
+        return sparse.coo_array((self._weights * theta[self._form], (self._row, self._column)), self._shape)
+
+
+def minimise(forms: InvariantForms, metric: AlgebraicMetric, points: Points) -> Iterator[float]:
+    """Levenberg and Marquardt's method, until it stands still. Yields each step's mean |eta - 1|."""
+    share, n, theta = points.weight / points.weight.sum(), metric.manifold.dimension, forms.start
+    kept: dict[int, tuple[Chart, Floats]] = {}
 
     def linearised(theta: Floats) -> tuple[float, Floats, Floats]:
-        """The energy, eta / <eta>, and the derivatives of log eta. det g is det M / M_00^(n + 1), times a constant."""
-        metric.use(sparse.coo_array((forms @ theta, (rows, columns))))
-        eta, slopes = np.empty(len(points)), np.empty((len(points), len(theta)), np.float32)
-        for block, chart in zip(blocks(len(points), BLOCK), charts):
-            s, m = metric.jets(chart)
-            eigenvalues = np.linalg.eigvalsh(metric.from_jets(m))
-            if not (eigenvalues.min() > 0 and m[:, 0, 0].real.min() > 0):
+        """The energy, eta / <eta>, and the derivatives of log eta."""
+        eta, slopes = np.empty(len(points)), np.empty((len(points), len(theta)))
+        for block in blocks(len(points), BLOCK):
+            chart, jets = found = kept.get(block.start) or forms.functions.jets(points.z[block])
+            if jets[0].nbytes * block.stop <= KEPT_BYTES:
+                kept[block.start] = found
+            g = metric.from_jets(total := jets @ (theta * forms.scales))
+            if not ((eigenvalues := np.linalg.eigvalsh(g)).min() > 0 and total[:, 0].min() > 0):
                 return math.inf, eta, slopes
-            eta[block], pull = np.exp(chart.log_eta) * eigenvalues.prod(1), np.linalg.inv(m)
-            pull[:, 0, 0] -= (n + 1) / m[:, 0, 0]
-            pulled = np.ascontiguousarray((s.transpose(1, 0, 2) @ pull.mT).transpose(1, 0, 2))
-            slopes[block] = (forms.T @ np.einsum("epm,epm->ep", pulled[rows], s.conj()[columns])).real.T
+            eta[block], inverse, total = np.exp(chart.log_eta) * eigenvalues.prod(1), np.linalg.inv(g), total.T
+            d = ((total[1 : 1 + n] + 1j * total[1 + n : 1 + 2 * n]) / total[0]).T
+            raised, packed = (inverse @ d[:, :, None])[:, :, 0], (inverse.real + inverse.imag).reshape(len(g), -1)
+            by_value = 2 * (d.conj() * raised).real.sum(1) - (packed.T * total[1 + 2 * n :]).sum(0) / total[0]
+            pull = np.c_[by_value, -2 * raised.real, -2 * raised.imag, packed] * (metric.factor / total[0])[:, None]
+            slopes[block] = (pull[:, None] @ jets)[:, 0] * forms.scales
         eta /= share @ eta
         return float(share @ (eta - 1) ** 2), eta, slopes
 
@@ -183,16 +197,15 @@ def minimise(metric: AlgebraicMetric, points: Points) -> Iterator[float]:
     if energy == math.inf:
         raise OutOfScope("the bundle's sections do not give a metric on the manifold; raise the degree")
     while gain > 1.02 and caution < 1e4:
-        normal, downhill, mean = np.zeros((len(theta),) * 2), np.zeros(len(theta)), (share * eta) @ slopes
-        for block in blocks(len(points), 8 * BLOCK):
-            jacobian = (slopes[block] - mean) * (eta[block] * np.sqrt(share[block]))[:, None]
-            normal += jacobian.T @ jacobian
-            downhill += ((1 - eta[block]) * np.sqrt(share[block])) @ jacobian
+        slopes -= (share * eta) @ slopes
+        slopes *= (eta * np.sqrt(share))[:, None]
+        normal, downhill = slopes.T @ slopes, ((1 - eta) * np.sqrt(share)) @ slopes
         while caution < 1e4:
             step = np.linalg.solve(normal + caution * np.diag(np.diag(normal) + 1e-9 * normal.max()), downhill)
             if (trial := linearised(theta + step))[0] < energy:
-                gain, theta, (energy, eta, slopes), caution = energy / trial[0], theta + step, trial, caution / 30
+                gain, theta, (energy, eta, slopes) = energy / trial[0], theta + step, trial
+                caution = max(caution / 30, 1e-14)
                 break
-            caution *= 10
-        metric.use(sparse.coo_array((forms @ theta, (rows, columns))))
+            caution *= 30 if caution < 1e-6 else 10
+        metric.use(forms.matrix(theta))
         yield float(share @ np.abs(eta - 1))

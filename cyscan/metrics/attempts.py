@@ -2,62 +2,39 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from cyscan.arrays import Floats
 from cyscan.errors import InputError
-from cyscan.geometry.calabi_yau import CalabiYau
-from cyscan.identity import stream
 from cyscan.metrics import algebraic
 from cyscan.metrics.ansatze import AnsatzMetric
-from cyscan.metrics.budget import FitOptions
-from cyscan.metrics.inputs import Inputs
 from cyscan.metrics.metric import BLOCK
-from cyscan.metrics.network import PhiNetwork
 from cyscan.metrics.objective import PhiObjective
 from cyscan.metrics.paper_losses import AnsatzObjective, Losses
-from cyscan.metrics.perceptron import Network, own_network, perceptron
+from cyscan.metrics.perceptron import own_network, perceptron
 from cyscan.metrics.phi import PhiMetric
 from cyscan.metrics.quality import Quality, measure
 from cyscan.metrics.quotient import Quotient
+from cyscan.metrics.recipe import Recipe
+from cyscan.metrics.regions import RegionReplay
 from cyscan.metrics.replay import Replay, Source, cycled, drawn, in_blocks
 from cyscan.metrics.team import ALONE, Team
 from cyscan.metrics.training import Objective, Training
-from cyscan.metrics.tuning import tuned_quotient, tuning_points
+from cyscan.metrics.tuning import tuning_points
 from cyscan.sampling.points import Points
 from cyscan.sampling.sample import sample
 from cyscan.timing import Stopwatch
 
 PROBE, PROBES = 16 * BLOCK, 6
 MARGIN = 0.02
-ITERATIONS = 30  # the most that a classical model takes by default
+WARM_RATE = 0.3  # of the usual one, for a fit that starts from another
+CLASSICAL_SECONDS = 10  # that a classical model is sized for by default
 
 Watch = Callable[[float], None]
-
-
-@dataclass(frozen=True, eq=False)
-class Recipe:
-    """All that decides an attempt, but for how many workers share it."""
-
-    manifold: CalabiYau
-    t: Floats
-    settings: FitOptions
-    seed: int
-    number: int
-    network: Network | None = None
-
-    def stream(self, *more: Any) -> np.random.Generator:
-        name = f"{self.manifold.key} {[f'{modulus:.9e}' for modulus in self.t / np.abs(self.t).max()]} {self.number}"
-        return stream("fit", name, self.seed, *more)
-
-    @property
-    def purpose(self) -> str:
-        return f"training {self.number}"
 
 
 def device_named(name: str) -> torch.device:
@@ -76,29 +53,33 @@ class NetworkAttempt:
         self.clock, self.recipe, self.settings, self.team = Stopwatch(), recipe, recipe.settings, team
         self.damping, self._earlier = 1.0, 0.0  # the second is the seconds spent in other processes
         manifold, settings, own = recipe.manifold, recipe.settings, recipe.stream()
-        (width, batch, rate), device, seed = (
-            settings.completed(),
-            device_named(settings.device),
-            int(own.integers(2**62)),
+        (_, batch, rate), device, seed = settings.completed(), device_named(settings.device), int(own.integers(2**62))
+        self.rate, rng = (
+            rate / 3**recipe.number * (WARM_RATE if recipe.start and not settings.learning_rate else 1),
+            rng or own,
         )
-        self.rate, rng = rate / 3**recipe.number, rng or own
         if source is None and settings.train_points:
             source = cycled(sample(manifold, settings.train_points, recipe.seed, purpose=recipe.purpose), rng)
         source = source or drawn(manifold, recipe.seed, recipe.purpose)
-        tuned = settings.reference in (None, "tuned")
-        quotient = tuned_quotient(manifold, recipe.t) if tuned else Quotient(manifold, recipe.t)
-        inputs = Inputs.calibrated(quotient, tuning_points(manifold).z) if settings.features == "global" else None
         self.metric: PhiMetric | AnsatzMetric
         self.losses: Losses | None = None
-        if inputs and not settings.general:
-            network = PhiNetwork(len(inputs), width, settings.depth, torch.Generator().manual_seed(seed)).to(device)
-            self.metric = PhiMetric(inputs, network)
-            objective: Objective = PhiObjective(network, Replay(inputs, source, rng, team), batch)
-        else:
-            self.metric = _ansatz(recipe, quotient, inputs, seed)
+        objective: Objective
+        if settings.general:
+            self.metric = _ansatz(recipe, seed)
             self.metric.network.to(device)
             self.losses = Losses(self.metric, settings)
             objective = AnsatzObjective(self.losses, source, rng, team)
+        else:
+            self.metric = recipe.untrained(seed)
+            inputs, network = self.metric.inputs, self.metric.network.to(device)
+            if recipe.region:
+                objective = PhiObjective(
+                    network, RegionReplay(inputs, recipe.region, recipe.seed, recipe.purpose, rng), batch
+                )
+            else:
+                objective = PhiObjective(network, Replay(inputs, source, rng, team), batch)
+            if recipe.start:
+                objective.centre()
         self.training = Training(
             objective, settings.optimiser or "soap", settings.momentum, settings.schedule != "constant"
         )
@@ -115,6 +96,8 @@ class NetworkAttempt:
     def train(self, watch: Watch) -> bool:
         """One run over the whole budget; for a target, runs of growing length. False if the fit diverged."""
         training, target = self.training, 0.85 * (self.settings.sigma or 0)
+        if self.settings.steps == 0:
+            return True
         while self._run[1] or ((start := self._spent()) < 1 and training.objective.error > target):
             if not self._run[1]:
                 self._run = start, 1 if start + 2 * self._length > 1 else start + self._length
@@ -180,12 +163,18 @@ class NetworkAttempt:
 
     def columns(self, points: Points) -> dict[str, Any]:
         losses = self.losses.columns(points) if self.losses else {}
-        return {**losses, "damping": self.damping, "steps": self.training.steps}
+        return {
+            **losses,
+            "symmetry_order": self.recipe.symmetry_order,
+            "damping": self.damping,
+            "steps": self.training.steps,
+        }
 
 
-def _ansatz(recipe: Recipe, quotient: Quotient, inputs: Inputs | None, seed: int) -> AnsatzMetric:
+def _ansatz(recipe: Recipe, seed: int) -> AnsatzMetric:
     settings = recipe.settings
-    metric = AnsatzMetric(quotient, settings.model, settings.features, settings.reference or "tuned", inputs)
+    inputs = recipe.inputs() if settings.features == "global" else None
+    metric = AnsatzMetric(recipe.quotient, settings.model, settings.features, settings.reference or "tuned", inputs)
     if recipe.network is not None:
         metric.network = own_network(recipe.network, metric.sizes, seed)
         metric.origin["network"] = settings.network
@@ -202,10 +191,10 @@ class ClassicalAttempt:
 
     def __init__(self, recipe: Recipe) -> None:
         self.clock, self.recipe, settings = Stopwatch(), recipe, recipe.settings
-        self.degree, exponents = algebraic.chosen_sections(recipe.manifold, recipe.t, settings.model, settings.degree)
-        quotient = Quotient(recipe.manifold, recipe.t)
-        start = np.diag(np.exp(-exponents @ np.log(quotient.level_set.typical)))
-        self.metric = algebraic.AlgebraicMetric(quotient, settings.model, exponents, start.astype(complex))
+        self.degree, exponents = algebraic.chosen_sections(
+            recipe.symmetries, recipe.t, settings.model, settings.degree, settings.seconds or CLASSICAL_SECONDS
+        )
+        self.metric = algebraic.AlgebraicMetric(Quotient(recipe.manifold, recipe.t), settings.model, exponents)
 
     @property
     def seconds(self) -> float:
@@ -213,15 +202,16 @@ class ClassicalAttempt:
 
     def train(self, watch: Watch) -> bool:
         manifold, settings, count = self.recipe.manifold, self.recipe.settings, len(self.metric.exponents)
+        iterate: Callable[..., Iterator[float]]
         if settings.model == "donaldson":
             iterate, size = algebraic.balance, min(50_000 + 10 * count**2, 1_000_000)
         else:
-            parameters = algebraic.invariant_forms(manifold, self.metric.exponents)[2].shape[1]
-            iterate, size = algebraic.minimise, 1000 + 18 * parameters
+            forms = algebraic.InvariantForms(self.metric, self.recipe.symmetries, tuning_points(manifold))
+            iterate, size = partial(algebraic.minimise, forms), algebraic.training_size(len(forms.start))
         size = settings.train_points or size * (1 + self.recipe.number)
         points, most = (
             sample(manifold, size, self.recipe.seed, purpose=self.recipe.purpose),
-            settings.steps or ITERATIONS,
+            settings.steps or algebraic.ITERATIONS,
         )
         curve = []
         for step, error in enumerate(itertools.islice(iterate(self.metric, points), most), 1):
@@ -236,4 +226,5 @@ class ClassicalAttempt:
         return measure(self.metric, points)
 
     def columns(self, points: Points) -> dict[str, Any]:
-        return {"degree": self.degree, "steps": len(self.metric.curve)}
+        order = self.recipe.symmetries.order if self.metric.model == "algebraic" else 1
+        return {"degree": self.degree, "symmetry_order": order, "steps": len(self.metric.curve)}

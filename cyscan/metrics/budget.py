@@ -10,7 +10,7 @@ from cyscan.errors import InputError, suggestion
 DEFAULT_STEPS = 3000
 MIN_POINTS = 1000  # on which a fit is checked
 TARGET_STEPS = 50_000  # the most that a target is given by default
-STEPS_PER_SECOND = 400  # nominal: it sizes the network, which must not depend on the machine
+STEPS_PER_SECOND = 300  # nominal: it sizes the network, which must not depend on the machine
 CLASS_BATCH = 2048
 TRANSITION_WEIGHT = 0.1  # at the paper's 1, a short fit does not move from the reference metric
 
@@ -45,9 +45,9 @@ class FitOptions(Model):
     preset: Literal["paper", "paper-toric"] | None = None
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:[0-9]+)?)$")] = "cpu"
     strict: bool | None = None  # false: return a metric that fails its checks, undamped
-    symmetry: Annotated[Integer, Field(ge=1, le=64)] | None = None  # average over at most so many symmetries of X
+    symmetry: bool | None = None  # false: make no use of the symmetries of X
 
-    steps: Annotated[Integer, Field(ge=1, le=10**8)] | None = None
+    steps: Annotated[Integer, Field(ge=0, le=10**8)] | None = None
     epochs: Annotated[Integer, Field(ge=1, le=10**5)] | None = None
     seconds: Annotated[Real, Field(gt=0, le=10**7)] | None = None
     sigma: Annotated[Real, Field(gt=0, lt=1)] | None = None
@@ -92,7 +92,7 @@ class FitOptions(Model):
         given = self.model_dump(exclude_defaults=True).keys()
         unused = {"degree"} | ({"width", "depth", "initial_scale"} if self.network else set())
         if self.classical:
-            unused = given - {"model", "strict", "steps", "seconds", "train_points", "degree"}
+            unused = given - {"model", "strict", "steps", "seconds", "train_points", "degree", "symmetry"}
         if wrong := sorted(unused & given):
             whose = "your own network" if self.network and not self.classical else f"the model {self.model}"
             raise InputError(f"{'preset' if 'preset' in wrong else wrong[0]} does not apply to {whose}")
@@ -165,10 +165,23 @@ class FitOptions(Model):
             return max(1, round(self.seconds * self.steps_per_second))
         if self.epochs:
             return self.epochs * sum(self.cycle)
-        return self.steps or (DEFAULT_STEPS if self.sigma is None else TARGET_STEPS)
+        if self.steps is not None:
+            return max(1, self.steps)
+        return DEFAULT_STEPS if self.sigma is None else TARGET_STEPS
+
+    @property
+    def widths(self) -> list[int]:
+        """Of the phi model's layers. For the same work, a wide first layer and narrow later ones do best."""
+        first = self.width or 32 * round(min(16, max(3, 4.5 * (self._length / 3000) ** 0.3)))
+        return [first, *[16 * max(2, round(first / 96))] * (self.depth - 1)]
+
+    @property
+    def _length(self) -> int:
+        """A fit to a target may stop early, and is sized for a short run."""
+        return min(self.work, 6000) if self.sigma else self.work
 
     def completed(self) -> tuple[int, int, float]:
-        """The width, the batch and the learning rate, as given or as suits the budget."""
+        """The width of the other models, the batch and the learning rate, as given or as suits the budget."""
         width = self.width or (64 if self.work < 16_000 or self.sigma else 96 if self.work < 60_000 else 128)
         rate = 0.01 * min(1, (2000 / self.work) ** 0.35)
         if self.optimiser == "sgd":  # the fast loss is a sum over the batch, and the paper's a mean

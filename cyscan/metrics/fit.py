@@ -1,19 +1,22 @@
 """Fit a Ricci-flat metric, and refuse to return one that fails its checks."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from cyscan.catalogs.documents import validate
 from cyscan.catalogs.load import load_geometry
 from cyscan.errors import FitError, InputError
 from cyscan.geometry.calabi_yau import CalabiYau
-from cyscan.metrics.attempts import ClassicalAttempt, NetworkAttempt, Recipe, Watch, device_named
+from cyscan.metrics.attempts import ClassicalAttempt, NetworkAttempt, Watch, device_named
 from cyscan.metrics.budget import MIN_POINTS, FitOptions
+from cyscan.metrics.descent import covering, descended
 from cyscan.metrics.metric import FittedMetric, Metric
 from cyscan.metrics.perceptron import Network, name_of
 from cyscan.metrics.quality import measure
 from cyscan.metrics.quotient import Quotient
-from cyscan.metrics.symmetries import SymmetricMetric
+from cyscan.metrics.recipe import Recipe, checked_start
+from cyscan.metrics.regions import Region
 from cyscan.sampling.options import DEFAULT_POINTS
 from cyscan.sampling.points import Points
 from cyscan.sampling.sample import sample
@@ -32,6 +35,8 @@ def fit_metric(
     *,
     points: Points | int = DEFAULT_POINTS,
     seed: int = 0,
+    start: Metric | None = None,
+    action: Any = None,
     network: Network | None = None,
     watch: Watch = lambda done: None,
     trainer: Trainer | None = None,
@@ -41,37 +46,64 @@ def fit_metric(
 
     Training draws points of its own, and never sees those. The main options are the `model`; `steps` or `seconds` of
     CPU time; a target `sigma`; and the network's `width`, `depth`, `batch` and `learning_rate`. docs/models.md has all.
+    `start` is a fitted metric nearby, or what `fit_region` gave, to go on from. With a free `action`, or the name of
+    its group, the metric is one on X/G.
     `network` is your own module, or a function that makes one from its numbers of inputs and outputs.
     `watch` is told the progress, from 0 to 1. Raises `FitError` if no attempt passes the checks.
     """
-    manifold, settings = load_geometry(geometry, seed), fit_options(options, network)
-    t = manifold.kahler_class(kahler_moduli)
+    manifold, settings, deck = load_geometry(geometry, seed), fit_options(options, network), None
+    if action is not None:
+        manifold, t, deck = covering(manifold, kahler_moduli, action)
+    else:
+        t = manifold.kahler_class(kahler_moduli)
+    return _fit(
+        Recipe(manifold, t, settings, seed, 0, network, deck, checked_start(start, manifold)), points, watch, trainer
+    )
+
+
+def fit_region(
+    geometries: CalabiYau | Any,
+    kahler_moduli: Any = None,
+    *,
+    points: int = DEFAULT_POINTS,
+    seed: int = 0,
+    watch: Watch = lambda done: None,
+    **options: Any,
+) -> FittedMetric:
+    """One network for a region of moduli space: `fit_metric(X, t, start=region, steps=0)` gives the metric at a point.
+
+    The region is spanned by a list of Kahler classes, by a list of members of one family, or by both. What is returned
+    is itself the metric at the region's centre.
+    """
+    listed = geometries if isinstance(geometries, list | tuple) else [geometries]
+    region = Region.spanned([load_geometry(geometry, seed) for geometry in listed], kahler_moduli)
+    return _fit(Recipe(region.manifold, region.t, fit_options(options, None), seed, 0, region=region), points, watch)
+
+
+@one_thread()
+def _fit(first: Recipe, points: Points | int, watch: Watch, trainer: Trainer | None = None) -> FittedMetric:
+    manifold, settings = first.manifold, first.settings
     device_named(settings.device)
-    with one_thread():
-        points = points if isinstance(points, Points) else sample(manifold, points, seed)
-        if len(points) < MIN_POINTS:
-            raise InputError(f"checking a metric takes at least {MIN_POINTS} points, not {len(points)}")
-        reference, seconds = measure(Metric(Quotient(manifold, t)), points).sigma, 0.0
-        for number in range(ATTEMPTS):
-            fit, converged = _trained(Recipe(manifold, t, settings, seed, number, network), trainer, watch)
-            seconds += fit.seconds
-            fault: str | None = "the fit diverged"
-            if converged:
-                report = fit.checked(points).columns() | reference.columns("sigma_reference") | fit.columns(points)
-                if settings.strict is False or not (fault := _fault(report, settings, manifold.dimension)):
-                    fit.metric.report = report | {"attempts": number + 1, "fit_cpu_seconds": seconds}
-                    return _symmetrised(fit.metric, settings.symmetry, points) if settings.symmetry else fit.metric
+    points = points if isinstance(points, Points) else sample(manifold, points, first.seed)
+    if len(points) < MIN_POINTS:
+        raise InputError(f"checking a metric takes at least {MIN_POINTS} points, not {len(points)}")
+    reference, seconds = measure(Metric(Quotient(manifold, first.t)), points).sigma, 0.0
+    for number in range(ATTEMPTS):
+        fit, converged = _trained(replace(first, number=number), trainer, watch)
+        seconds += fit.seconds
+        fault: str | None = "the fit diverged"
+        if converged:
+            report = fit.checked(points).columns() | reference.columns("sigma_reference") | fit.columns(points)
+            if settings.strict is False or not (fault := _fault(report, settings, manifold.dimension)):
+                fit.metric.report = report | {"attempts": number + 1, "fit_cpu_seconds": seconds}
+                return fit.metric if first.deck is None else descended(fit.metric, first.deck, points)
+        if settings.steps == 0:
+            raise FitError(f"with no steps of its own, {fault}")
     raise FitError(f"no metric in {ATTEMPTS} attempts; in the last, {fault}")
 
 
 def fit_options(options: Mapping[str, Any], network: Network | None) -> FitOptions:
     return validate(FitOptions, {**options, "network": None if network is None else name_of(network)})
-
-
-def _symmetrised(fitted: FittedMetric, most: int, points: Points) -> SymmetricMetric:
-    metric = SymmetricMetric(fitted, most)
-    metric.report = fitted.report | measure(metric, points).columns() | {"symmetry_order": len(metric.group)}
-    return metric
 
 
 def _trained(recipe: Recipe, trainer: Trainer | None, watch: Watch) -> tuple[NetworkAttempt | ClassicalAttempt, bool]:

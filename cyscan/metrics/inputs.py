@@ -1,169 +1,129 @@
 """The network's inputs. Each is a function on all of X, so phi is one too, and the Kahler class is exact."""
 
 import itertools
-from collections import ChainMap, defaultdict
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from flint import fmpz_mat
 
 from cyscan.arrays import Complexes, Floats, Ints
-from cyscan.geometry.evaluation import ZERO
 from cyscan.kernels import SINGLES
+from cyscan.metrics import monomials
+from cyscan.metrics.formulas import Formulas
 from cyscan.metrics.quotient import Chart, Functions, Quotient
+from cyscan.metrics.shape import Shape
+from cyscan.metrics.symmetries import Group
 
-MIN_CHARACTERS, MAX_EDGES = 14, 40
-MAX_GAUSS_PAIRS = 12
-MAX_SECOND_CLASSES = 20
-MAX_TERMS = 40_000  # in the third derivatives of the equations; beyond it, second derivatives cost more than they give
-SOFTNESS = 0.5
-RIDGES = (0.05, 0.5)
+MIN_CHARACTERS = 10
+INVARIANTS = 95
+MAX_MONOMIALS, MAX_TERMS = 3000, 3000  # that are looked at for invariants, and in their sums
+MIN_NEW = 0.02  # the share of an invariant that the earlier ones must leave unexplained
 SPREAD = 0.4
 
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """The |x_i|^2, gauge-invariant monomials, softened logarithms of the norms of the equations' derivatives, and the
-    Gauss map. They are centred and scaled, then padded with zeros to whole registers, and the last input is 1.
+    """The |x_i|^2, the `Shape` of X and gauge-invariant monomials; or, under a group, invariants made of those.
+
+    They are centred and scaled, then padded with zeros to whole registers. The last input is 1, and before it come
+    the `constants`, which tell a network that serves a whole region of moduli where in it this is.
     """
 
     functions: Functions
-    characters: Ints  # (count, coordinates): the input is x^(positive part) conj(x)^(negative part)
-    floors: Floats
-    ridges: Floats
     affine: Floats
+    constants: tuple[float, ...] = ()
+    characters: Any = None  # how each function turns with the phases of the coordinates, up to sign; not stored
 
     @classmethod
-    def calibrated(cls, quotient: Quotient, z: Complexes) -> Self:
+    def calibrated(cls, quotient: Quotient, z: Complexes, group: Group | None = None, constants: int = 0) -> Self:
         """Choose the inputs, and set their floors and scales on some points."""
-        functions, gradient_norms = _derivative_functions(quotient)
-        characters = _characters(quotient, len(functions))
-        _add_characters(functions, characters)
-        n, coordinates = quotient.manifold.dimension, z.shape[1]
-        floors = SOFTNESS * np.median(_values(functions, z)[:, : len(functions.norms)], axis=0)
-        floors[:coordinates] = 0
-        ridges = np.outer(RIDGES[: functions.determinants], floors[gradient_norms] / SOFTNESS)
-        _, jets = functions.jets(z, floors=floors, ridges=ridges)
-        bending = np.sqrt(np.square(jets[:, 1 + 2 * n :]).mean((0, 1)))
-        scales = np.divide(SPREAD, bending, out=np.zeros_like(bending), where=bending > 1e-100)
-        return cls(functions, characters, floors, ridges, np.stack([jets[:, 0].mean(0), scales]))
+        formulas, none = Formulas(), np.zeros(z.shape[1], np.int64)
+        shape = Shape.of(formulas, quotient, z, group is not None)
+        outputs = {formulas.norm([formulas.coordinate(i)]): none for i in range(z.shape[1])}
+        outputs |= dict(zip(shape.functions, shape.characters))
+        if group is not None:
+            fixed = [one for one, character in outputs.items() if not group.remainders(character[None]).any()]
+            outputs = dict.fromkeys(
+                _invariants(Functions(quotient, formulas, fixed), group, z, INVARIANTS - constants), none
+            )
+        else:
+            for character in _characters(quotient, len(outputs) + constants):
+                left, right = (formulas.monomial(part.clip(0).tolist()) for part in (character, -character))
+                outputs |= dict.fromkeys(formulas.parts([(left, right, 1)]), character)
+        functions = Functions(quotient, formulas, list(outputs))
+        _, jets = functions.jets(z)
+        bending = np.sqrt(np.square(jets[:, 1 + 2 * quotient.manifold.dimension :]).mean((0, 1)))
+        varies = bending > 1e-9 * np.abs(jets[:, 0]).max(0) + 1e-100
+        scales = np.divide(SPREAD, bending, out=np.zeros_like(bending), where=varies)
+        return cls(
+            functions, np.stack([jets[:, 0].mean(0), scales]), (0.0,) * constants, np.array(list(outputs.values()))
+        )
 
     @classmethod
     def restored(cls, quotient: Quotient, arrays: Any) -> Self:
-        functions, _ = _derivative_functions(quotient)
-        _add_characters(functions, arrays["characters"])
-        return cls(functions, arrays["characters"], arrays["floors"], arrays["ridges"], arrays["affine"])
+        functions = Functions(quotient, Formulas.unpacked(arrays["formulas"]), arrays["outputs"].tolist())
+        return cls(functions, arrays["affine"], tuple(arrays["constants"][1:].tolist()))
 
     def arrays(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("characters", "floors", "ridges", "affine")}
+        packed = self.functions.formulas.packed(self.functions.outputs)
+        return packed | {"affine": self.affine, "constants": np.array([1, *self.constants], float)}
+
+    def carried(self, quotient: Quotient, constants: Any = ()) -> "Inputs":
+        """The same formulas at another point of moduli space."""
+        functions = Functions(quotient, self.functions.formulas, self.functions.outputs)
+        return Inputs(functions, self.affine, tuple(constants))
 
     def __len__(self) -> int:
-        return (len(self.functions) // SINGLES + 1) * SINGLES
+        return ((len(self.functions) + len(self.constants)) // SINGLES + 1) * SINGLES
 
     def room(self, count: int, dtype: Any) -> Floats:
         """An array for the jets at `count` points."""
-        jets = np.zeros((count, (self.functions.quotient.manifold.dimension + 1) ** 2, len(self)), dtype)
-        jets[:, 0, -1] = 1
-        return jets
+        return np.zeros((count, (self.functions.quotient.manifold.dimension + 1) ** 2, len(self)), dtype)
 
     def evaluate(self, z: Complexes, out: Floats, **wanted: Any) -> Chart:
-        return self.functions.evaluate(z, out, affine=self.affine, floors=self.floors, ridges=self.ridges, **wanted)
+        out[:, 0, -1 - len(self.constants) :] = *self.constants, 1
+        return self.functions.evaluate(z, out, affine=self.affine, **wanted)
 
 
-def _values(functions: Functions, z: Complexes) -> Floats:
-    with np.errstate(all="ignore"):
-        return functions.jets(z)[1][:, 0]
-
-
-def _derivative_functions(quotient: Quotient) -> tuple[Functions, list[int]]:
-    """The |x_i|^2 and everything made of the equations' derivatives; and which norms are those of whole gradients."""
-    functions, ambient = Functions(quotient), quotient.manifold.ambient
-    builder, classes, single = functions.builder, ambient.classes.tolist(), len(functions.equations) == 1
-    functions.add_squares()
-    third_terms = (
-        sum((np.count_nonzero(exponents, axis=1) ** 3).sum() for exponents, _ in quotient.equations.polynomials) / 6
-    )
-
-    def add_norm(norm: dict[int, float]) -> None:
-        if any(map(_varies, map(builder.exponents, norm))):
-            functions.norms.append(norm)
-
-    # Equal charges are not enough for a pair: a fan's finite group can still tell the two coordinates apart.
-    gradient_norms, gauss, unit = [], [], np.eye(ambient.coordinates, dtype=np.int64)
-    for gradient in functions.gradients.tolist():
-        axes = [i for i, row in enumerate(gradient) if row != ZERO]
-        gradient_norms.append(len(functions.norms))
-        functions.norms.append({gradient[i]: 1.0 for i in axes})
-        gauss += [
-            (gradient[i], gradient[j], gradient_norms[-1])
-            for i, j in itertools.combinations(axes, 2)
-            if single and classes[i] == classes[j] and ambient.characters(unit[[i]] - unit[j])[1].all()
-        ]
-        if len({classes[i] for i in axes}) > 1:
-            for kind in sorted({classes[i] for i in axes}):
-                add_norm({gradient[i]: 1.0 for i in axes if classes[i] == kind})
-        if third_terms <= MAX_TERMS:
-            groups: dict[Any, dict[int, float]] = defaultdict(dict)
-            for i, j in itertools.combinations_with_replacement(axes, 2):
-                if (row := builder.derivative(gradient[i], j)) != ZERO:
-                    groups[tuple(ambient.charges[:, i] + ambient.charges[:, j])][row] = 0.5 if i == j else 1.0
-            several = single and len(groups) <= MAX_SECOND_CLASSES
-            for norm in groups.values() if several else [dict(ChainMap(*groups.values()))]:
-                add_norm(norm)
-    functions.pairs = gauss[:MAX_GAUSS_PAIRS]
-    functions.determinants = 0 if single else len(RIDGES)
-    return functions, gradient_norms
-
-
-def _varies(exponents: Ints) -> bool:
-    """Whether a polynomial's norm is anything but a constant or one of the |x_i|^2."""
-    return bool(exponents.sum(1).max() > (len(exponents) == 1))
-
-
-def _add_characters(functions: Functions, characters: Ints) -> None:
-    for character in characters:
-        functions.pairs.append((functions.monomial(character.clip(0)), functions.monomial((-character).clip(0)), -1))
+def has_few_invariants(quotient: Quotient, group: Group) -> bool:
+    """Whether the inputs can hold about all the invariants of second degree. With fewer they would lose sight of X."""
+    return group.order > 1 and len(monomials.edges(quotient)) ** 2 <= 64 * group.order
 
 
 def _characters(quotient: Quotient, others: int) -> Ints:
-    """The edges of the moment polytope, cheapest first, then other short characters until the inputs fill whole
-    registers.
-
-    The edges at a vertex are local coordinates there. A character's cost is how fast its monomial varies.
-    """
-    ambient, moments = quotient.manifold.ambient, quotient.level_set.typical
-    rates = 1 / (moments * (1 + quotient.bend * moments))
+    """The edges of the moment polytope, then other short characters until the inputs fill whole registers."""
+    ambient, edges = quotient.manifold.ambient, monomials.edges(quotient)
+    more, needed = monomials.with_sums(edges[: monomials.MAX_EDGES]), max(len(edges), MIN_CHARACTERS)
     if ambient.factors is None:
-        edges = ambient.dual_bases[0].transpose(0, 2, 1).reshape(-1, ambient.dimension)
-        edges = edges // np.gcd.reduce(edges, axis=1, keepdims=True) @ ambient.rays.T
-    else:
-        unit, (first, second) = np.eye(ambient.coordinates, dtype=np.int64), np.triu_indices(ambient.coordinates, 1)
-        edges = (unit[first] - unit[second])[ambient.classes[first] == ambient.classes[second]]
+        from flint import fmpz_mat
 
-    def ranked(rows: Ints) -> list[tuple[int, ...]]:
-        rows = rows[rows.any(1)]
-        rows = np.unique(rows * np.sign(np.take_along_axis(rows, (rows != 0).argmax(1)[:, None], axis=1)), axis=0)
-        costs = np.round(np.abs(rows) @ rates, 6)
-        return list(map(tuple, rows[np.argsort(costs, kind="stable")].tolist()))
-
-    chosen: list[tuple[int, ...]] = []
-    for edge in ranked(edges):
-        if len(chosen) < MAX_EDGES or np.linalg.matrix_rank([*chosen, edge]) > np.linalg.matrix_rank(chosen):
-            chosen.append(edge)
-    best = np.array(chosen[:MAX_EDGES])
-    sums = np.concatenate([best[:, None] + best, best[:, None] - best]).reshape(-1, ambient.coordinates)
-    needed = max(len(chosen), MIN_CHARACTERS)
-    if ambient.factors is None:
-        sums = np.concatenate([sums, _short_characters(ambient.rays, rates)])
-        spanned = abs(fmpz_mat(ambient.characters(best)[0].tolist()).snf()[(ambient.dimension - 1,) * 2]) == 1
+        more = np.concatenate([more, monomials.short_characters(quotient, ambient.rays.T)])
+        spanned = abs(fmpz_mat(ambient.characters(edges)[0].tolist()).snf()[(ambient.dimension - 1,) * 2]) == 1
         needed += 0 if spanned else MIN_CHARACTERS  # the edges alone would see only a finite quotient of X
     slots = ((others + 2 * needed) // SINGLES + 1) * SINGLES - 1 - others
-    return np.array(list(dict.fromkeys(chosen + ranked(sums)))[: slots // 2])
+    rows = np.concatenate([edges, monomials.ranked(quotient, more)])
+    return np.array(list(dict.fromkeys(map(tuple, rows.tolist())))[: slots // 2])
 
 
-def _short_characters(rays: Ints, rates: Floats) -> Ints:
-    """Small combinations of an LLL-reduced basis of the characters."""
-    scales = np.ceil(100 * rates / rates.min()).astype(np.int64)
-    basis = np.array([list(map(int, row)) for row in fmpz_mat((rays.T * scales).tolist()).lll().tolist()]) // scales
-    return np.array(list(itertools.product(range(-2, 3), repeat=len(basis)))) @ basis
+def _invariants(plain: Functions, group: Group, z: Complexes, count: int) -> list[int]:
+    """Those of the plain functions that the group fixes, then the smoothest sums over its orbits that add something."""
+    quotient, formulas, probe = plain.quotient, plain.formulas, z[:16]
+    values, fixed = plain.values(probe), np.ones(len(plain), bool)
+    for symmetry in group.generators:
+        fixed &= np.abs(plain.values(symmetry(probe)) - values).max(0) <= 1e-9 * np.abs(values).max(0)
+    candidates, orbits, terms = list(itertools.compress(plain.outputs, fixed)), monomials.Orbits(formulas, group), 0
+    steps = monomials.short_characters(quotient, group.lattice)[: monomials.MAX_EDGES]
+    for _, a, b in itertools.islice(monomials.smoothest(quotient, steps), 1, MAX_MONOMIALS):
+        candidates += (sums := orbits.sums(a, b))
+        terms += sum(len(formulas.nodes[form][1]) for form in sums)
+        if len(candidates) > 2 * count or terms > MAX_TERMS:
+            break
+    candidates = list(dict.fromkeys(candidates))
+    values = Functions(quotient, formulas, candidates).values(z)
+    span, chosen = np.full((len(z), 1), len(z) ** -0.5), []
+    for candidate, column in zip(candidates, values.T):
+        new = column - span @ (span.T @ column)
+        if np.linalg.norm(new) > MIN_NEW * np.linalg.norm(column - column.mean()) + 1e-9 * np.linalg.norm(column):
+            span = np.c_[span, new / np.linalg.norm(new)]
+            chosen.append(candidate)
+    return chosen[:count]

@@ -12,24 +12,34 @@ import numpy as np
 from cyscan.arrays import Complexes, Floats, Ints
 from cyscan.geometry.evaluation import Table, evaluate, room_for
 from cyscan.geometry.frames import curvatures, gather, packed, scatter_frames, unitary_frame
-from cyscan.kernels import DOUBLES, complex_lanes, conjugate, exp, kernel, lanes, log, pair, part, sqrt, square
+from cyscan.kernels import DOUBLES, complex_lanes, conjugate, filled, kernel, lanes, log, pair, part, sqrt, square
+from cyscan.metrics.formulas import Kind
+
+PRODUCTS, LOG = int(Kind.PRODUCTS), int(Kind.LOG)
 
 
 class Program(NamedTuple):
-    """What to compute, by rows of a `Table`. The functions come out in this order: norms, pairs, determinants."""
+    """`Formulas`, laid out for one `Table`. The sections are those of `rows`, then those of `factors`.
+
+    The real functions, which are held in registers, are the forms, the determinants, then the results of `steps`.
+    """
 
     charges: Floats  # (basis, coordinates)
     bend: Floats
     gradients: Ints  # (equations, coordinates): the rows of dp_j / dx_i
-    rows: Ints  # of the sections
-    degrees: Floats  # (sections, basis)
+    rows: Ints  # of the table
     slopes: Ints  # (terms, 3): a section, a coordinate, and the row of that partial derivative
-    norms: Ints  # (terms, 2): a norm, and a section whose square it includes
-    weights: Floats  # of those terms
-    floors: Floats  # per norm f: the function is log(f + floor), or f itself where the floor is zero
-    pairs: Ints  # (pairs, 3): Re and Im of s conj(r), over exp of the norm in the last column unless that is -1
+    factors: Ints  # (products, 2): two earlier sections
+    degrees: Floats  # (sections, basis)
+    starts: Ints  # (forms + 1): where each form's terms begin
+    pairs: Ints  # (terms, 2): the sections s and r of a term Re(weight s conj(r))
+    weights: Complexes
     jacobian: Ints  # (equations, coordinates): the sections dp_j / dx_i, or -1
     ridges: Floats  # (determinants, equations): the function is log det(dp dp^H + diag(ridge))
+    steps: Ints  # (steps, 4): the `Kind`, the register that it adds to, and the registers a and b
+    constants: Floats  # of the steps
+    registers: int
+    outputs: Ints  # registers
 
 
 @kernel
@@ -49,9 +59,9 @@ def run(
     They are `frames` (points, n, coordinates), the curvatures `bundles` (points, basis, n^2), and the jets in `single`
     or `double` precision (points, channels, functions), less affine[0] and then times affine[1].
     """
-    (gauge, coordinates), equations, sections = program.charges.shape, len(program.gradients), len(program.rows)
+    (gauge, coordinates), equations, sections = program.charges.shape, len(program.gradients), len(program.degrees)
     n = coordinates - gauge - equations
-    functions = len(program.floors) + 2 * len(program.pairs) + len(program.ridges)
+    functions, outputs = program.registers, program.outputs
     x_, frame_ = np.empty((coordinates, 2, DOUBLES)), np.empty((n, coordinates, 2, DOUBLES))
     curvature_, jets_ = np.empty((gauge, n * n, DOUBLES)), np.empty((functions, 1 + 2 * n + n * n, DOUBLES))
     x, frame, curvature, jets = complex_lanes(x_), complex_lanes(frame_), lanes(curvature_), lanes(jets_)
@@ -60,7 +70,7 @@ def run(
     jacobian, products = _room((2 + n) * equations, coordinates), _room((1 + n) * equations, equations)
     stiffness, log_eta_ = lanes(np.empty((gauge, gauge, DOUBLES))), np.empty((1, 1, DOUBLES))
     stretch = lanes(np.empty((coordinates, DOUBLES)))
-    mass = lanes(np.empty((functions, gauge, DOUBLES)))  # what multiplies each curvature in each Hessian
+    mass = lanes(np.zeros((gauge, DOUBLES)))  # what multiplies each curvature in the Hessian at hand
     for start in range(0, len(points), DOUBLES):
         count = min(DOUBLES, len(points) - start)
         gather(points, start, x_)
@@ -71,25 +81,24 @@ def run(
         if functions or len(bundles):
             curvatures(program.charges, x, stretch, frame, stiffness, curvature)
         _clear(jets, values[0].real)
-        _clear(mass, values[0].real)
         _sections(program, values, frame, s)
-        _norms(program, s, curvature, mass, jets)
-        _pairs(program, s, curvature, mass, jets)
+        _forms(program, s, curvature, mass, jets)
         _determinants(program, s, curvature, mass, jets, jacobian, products)
+        _steps(program, jets, n)
         scatter_frames(frame_, frames, start)
         for p in range(count):
             log_eta[start + p] = log_eta_[0, 0, p]
             for a in range(gauge if len(bundles) else 0):
                 for entry in range(n * n):
                     bundles[start + p, a, entry] = curvature_[a, entry, p]
-        for f in range(functions):
-            jets[f, 0] -= affine[0, f]
+        for k, f in enumerate(outputs):
+            jets[f, 0] -= affine[0, k]
             for channel in range(jets.shape[1]):
-                jets[f, channel] *= affine[1, f]
+                jets[f, channel] *= affine[1, k]
         if len(single):
-            _spread(jets_, single, start, count)
+            _spread(jets_, outputs, single, start, count)
         if len(double):
-            _spread(jets_, double, start, count)
+            _spread(jets_, outputs, double, start, count)
 
 
 @part
@@ -105,11 +114,11 @@ def _clear(array: Any, zero: Any) -> None:
 
 
 @part
-def _spread(jets: Floats, out: Floats, start: int, count: int) -> None:
+def _spread(jets: Floats, outputs: Ints, out: Floats, start: int, count: int) -> None:
     for channel in range(jets.shape[1]):
         for p in range(count):
-            for f in range(len(jets)):
-                out[start + p, channel, f] = jets[f, channel, p]
+            for k in range(len(outputs)):
+                out[start + p, channel, k] = jets[np.uint64(outputs[k]), channel, p]
 
 
 @part
@@ -123,92 +132,69 @@ def _sections(program: Program, values: Any, frame: Any, s: Any) -> None:
     for term in range(len(slopes)):
         for a in range(len(frame)):
             s[slopes[term, 0], 1 + a] += values[slopes[term, 2]] * frame[a, slopes[term, 1]]
-
-
-@part
-def _weigh(degrees: Floats, section: int, value: Any, mass: Any, f: int) -> None:
-    for b in range(degrees.shape[1]):
-        mass[f, b] += value * degrees[section, b]
+    for k in range(len(rows), len(s)):
+        one, two = program.factors[k - len(rows), 0], program.factors[k - len(rows), 1]
+        s[k, 0] = s[one, 0] * s[two, 0]
+        for a in range(len(frame)):
+            s[k, 1 + a] = s[one, 1 + a] * s[two, 0] + s[one, 0] * s[two, 1 + a]
 
 
 @part
 def _bend(curvature: Any, mass: Any, jets: Any, f: int) -> None:
-    """Subtract the curvature terms from a Hessian."""
+    """Subtract the curvature terms from a Hessian, and clear `mass` for the next."""
     top = jets.shape[1] - curvature.shape[1]
     for b in range(len(curvature)):
         for entry in range(curvature.shape[1]):
-            jets[f, top + entry] -= mass[f, b] * curvature[b, entry]
+            jets[f, top + entry] -= mass[b] * curvature[b, entry]
+        mass[b] = filled(mass[b], 0)
 
 
 @part
-def _add_slope(jets: Any, f: int, n: int, a: int, d: Any) -> None:
-    jets[f, 1 + a] += d.real
-    jets[f, 1 + n + a] += d.imag
-
-
-@part
-def _slope(jets: Any, f: int, n: int, a: int) -> Any:
-    return pair(jets[f, 1 + a], jets[f, 1 + n + a])
-
-
-@part
-def _norms(program: Program, s: Any, curvature: Any, mass: Any, jets: Any) -> None:
-    norms, weights, floors, degrees, n = program.norms, program.weights, program.floors, program.degrees, s.shape[1] - 1
-    for term in range(len(norms)):
-        f, k, weight = norms[term, 0], norms[term, 1], weights[term]
-        value = square(s[k, 0]) * weight
-        jets[f, 0] += value
-        _weigh(degrees, k, value, mass, f)
-        for a in range(n):
-            d = s[k, 1 + a] * weight
-            _add_slope(jets, f, n, a, d * conjugate(s[k, 0]))
-            for b in range(n):
-                jets[f, 1 + (2 + a) * n + b] += packed(d, s[k, 1 + b])
-    for f in range(len(floors)):
-        _bend(curvature, mass, jets, f)
-        if floors[f]:
-            inverse = 1 / (jets[f, 0] + floors[f])
-            jets[f, 0] = 0 - log(inverse)
-            for channel in range(1, jets.shape[1]):
-                jets[f, channel] *= inverse
+def _forms(program: Program, s: Any, curvature: Any, mass: Any, jets: Any) -> None:
+    starts, pairs, weights, degrees, n = program.starts, program.pairs, program.weights, program.degrees, s.shape[1] - 1
+    for f in range(len(starts) - 1):
+        for term in range(starts[f], starts[f + 1]):
+            k, other = np.uint64(pairs[term, 0]), np.uint64(pairs[term, 1])
+            half = weights[term] / 2  # the term is half * s conj(r) plus its conjugate
+            left, right = s[k, 0] * half, s[other, 0]
+            value = left.real * right.real + left.imag * right.imag
+            jets[f, 0] += 2 * value
+            for b in range(len(mass)):
+                mass[b] += value * (degrees[k, b] + degrees[other, b])
             for a in range(n):
+                d = s[k, 1 + a] * half
+                slope = d * conjugate(right) + s[other, 1 + a] * conjugate(left)
+                jets[f, 1 + a] += slope.real
+                jets[f, 1 + n + a] += slope.imag
                 for b in range(n):
-                    jets[f, 1 + (2 + a) * n + b] -= packed(_slope(jets, f, n, a), _slope(jets, f, n, b))
-
-
-@part
-def _pairs(program: Program, s: Any, curvature: Any, mass: Any, jets: Any) -> None:
-    pairs, degrees, first, n = program.pairs, program.degrees, len(program.floors), s.shape[1] - 1
-    for f in range(first, first + 2 * len(pairs)):
-        k, other, below = pairs[(f - first) // 2, 0], pairs[(f - first) // 2, 1], pairs[(f - first) // 2, 2]
-        phase = -0.5j if (f - first) % 2 else 0.5 + 0j  # the function is phase * s conj(r) plus its conjugate
-        left = s[k, 0] * phase
-        value = (left * conjugate(s[other, 0])).real * 2
-        jets[f, 0] = value
-        _weigh(degrees, k, value, mass, f)
-        for a in range(n):
-            d = s[k, 1 + a] * phase
-            _add_slope(jets, f, n, a, d * conjugate(s[other, 0]) + s[other, 1 + a] * conjugate(left))
-            for b in range(n):
-                product = d * conjugate(s[other, 1 + b])
-                jets[f, 1 + (2 + a) * n + b] += product.real + product.imag
-                jets[f, 1 + (2 + b) * n + a] += product.real - product.imag
+                    product = d * conjugate(s[other, 1 + b])
+                    jets[f, 1 + (2 + a) * n + b] += product.real + product.imag
+                    jets[f, 1 + (2 + b) * n + a] += product.real - product.imag
         _bend(curvature, mass, jets, f)
-        if below >= 0:
-            _divide(jets, f, below, n)
 
 
 @part
-def _divide(jets: Any, f: int, below: int, n: int) -> None:
-    """Multiply function f by exp(-function below)."""
-    value, inverse = jets[f, 0], exp(0 - jets[below, 0])
-    for a in range(n):
-        for b in range(n):
-            channel, one, two = 1 + (2 + a) * n + b, _slope(jets, below, n, a), _slope(jets, below, n, b)
-            jets[f, channel] -= packed(_slope(jets, f, n, a) - one * value, two) + packed(one, _slope(jets, f, n, b))
-    jets[f, 0] *= inverse
-    for channel in range(1, jets.shape[1]):
-        jets[f, channel] = (jets[f, channel] - value * jets[below, channel]) * inverse
+def _steps(program: Program, jets: Any, n: int) -> None:
+    """Each step adds a function h(u, v) of two registers: d dbar h = h_u d dbar u + h_v d dbar v + cross terms."""
+    steps, constants = program.steps, program.constants
+    for step in range(len(steps)):
+        kind, c = steps[step, 0], constants[step]
+        f, u, v = np.uint64(steps[step, 1]), np.uint64(steps[step, 2]), np.uint64(steps[step, 3])
+        if kind == PRODUCTS:
+            by_u, by_v, cross = jets[v, 0] * c, jets[u, 0] * c, filled(jets[u, 0], c)
+            jets[f, 0] += by_u * jets[u, 0]
+        else:
+            inverse, v = 1 / (jets[u, 0] + c), u
+            jets[f, 0] = 0 - log(inverse) if kind == LOG else inverse
+            by_u, by_v = inverse if kind == LOG else 0 - inverse * inverse, filled(inverse, 0)
+            cross = by_u * inverse * (-0.5 if kind == LOG else -1.0)
+        for channel in range(1, jets.shape[1]):
+            jets[f, channel] += by_u * jets[u, channel] + by_v * jets[v, channel]
+        for a in range(n):
+            du, dv = pair(jets[u, 1 + a], jets[u, 1 + n + a]) * cross, pair(jets[v, 1 + a], jets[v, 1 + n + a]) * cross
+            for b in range(n):
+                eu, ev = pair(jets[u, 1 + b], jets[u, 1 + n + b]), pair(jets[v, 1 + b], jets[v, 1 + n + b])
+                jets[f, 1 + (2 + a) * n + b] += packed(du, ev) + packed(dv, eu)
 
 
 @part
@@ -220,7 +206,7 @@ def _determinants(program: Program, s: Any, curvature: Any, mass: Any, jets: Any
     jacobian, ridges, degrees, n = program.jacobian, program.ridges, program.degrees, s.shape[1] - 1
     equations, coordinates = jacobian.shape
     for level in range(len(ridges)):
-        f = len(jets) - len(ridges) + level
+        f = len(program.starts) - 1 + level
         zero = pair(jets[f, 0], jets[f, 0])
         for j in range(equations):  # Gram and Schmidt; the first rows of `products` hold L
             for c in range(1 + n):
@@ -246,13 +232,14 @@ def _determinants(program: Program, s: Any, curvature: Any, mass: Any, jets: Any
                     value -= conjugate(products[k, j]) * work[solved + k, i]
                 work[solved + j, i] = value * products[j, j].real
                 if jacobian[j, i] >= 0:
-                    _weigh(
-                        degrees, jacobian[j, i], (s[jacobian[j, i], 0] * conjugate(work[solved + j, i])).real, mass, f
-                    )
+                    share = (s[jacobian[j, i], 0] * conjugate(work[solved + j, i])).real
+                    for b in range(len(mass)):
+                        mass[b] += share * degrees[jacobian[j, i], b]
             for a in range(n):
                 for k in range(equations):
                     products[(1 + a) * equations + j, k] = _overlap(work, (1 + a) * equations + j, k)
-                _add_slope(jets, f, n, a, products[(1 + a) * equations + j, j])
+                jets[f, 1 + a] += products[(1 + a) * equations + j, j].real
+                jets[f, 1 + n + a] += products[(1 + a) * equations + j, j].imag
             for a in range(n):
                 for b in range(n):
                     one, two = (1 + a) * equations + j, (1 + b) * equations + j

@@ -22,6 +22,7 @@ class Metric:
     def __init__(self, quotient: Quotient) -> None:
         self.quotient = quotient
         self.report: dict[str, Any] = {}  # of a fitted metric: sigma and the other columns
+        self.deck: Complexes | None = None  # of a metric on X/G: the matrices of all elements of G
 
     @property
     def manifold(self) -> CalabiYau:
@@ -30,6 +31,16 @@ class Metric:
     @property
     def kahler_moduli(self) -> Floats:
         return self.quotient.t
+
+    @property
+    def sheets(self) -> int:
+        """The order of G, for a metric on X/G. Its points are those of X, but its observables are those of X/G."""
+        return 1 if self.deck is None else len(self.deck)
+
+    @property
+    def volume(self) -> float:
+        """The exact one."""
+        return self.manifold.volume(self.kahler_moduli) / self.sheets
 
     def __repr__(self) -> str:
         quality = f", sigma {self.report['sigma']:.2g}" if self.report else ""
@@ -125,8 +136,8 @@ class FittedMetric(Metric):
         return {"model": "phi"}
 
     def arrays(self) -> dict[str, Any]:
-        """All that is needed to build it again, given the manifold, the class and the description."""
-        return {"shift": self.quotient.shift, "bend": self.quotient.bend, "curve": self.curve}
+        """What builds it again, given the manifold, the class and the description."""
+        return {"shift": self.quotient.shift, "bend": self.quotient.bend}
 
 
 def blocks(count: int, size: int = BLOCK) -> list[slice]:

@@ -1,7 +1,8 @@
 """The network for phi. It maps the jets of its inputs to the complex Hessian of its output."""
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -12,16 +13,18 @@ Activation = Callable[[Tensor], tuple[Tensor, Tensor, Tensor]]  # its value and 
 class PhiNetwork(nn.Module):
     """A perceptron with a linear path from its inputs, and the activation z (1 + z / sqrt(1 + z^2)) / 2.
 
-    One input is constant, and serves as the first layer's bias; a hidden layer's bias is its last row. `last` holds the
+    One input is constant, and serves as the first layer's bias; a later layer's bias is its last row. `last` holds the
     output weights, those of the linear path, and the logarithm of the scale that brings eta to 1.
     """
 
-    def __init__(self, features: int, width: int, depth: int, generator: torch.Generator | None = None) -> None:
+    def __init__(self, features: int, widths: Sequence[int], generator: torch.Generator | None = None) -> None:
         super().__init__()
-        generator = generator or torch.Generator()
-        self.first = nn.Parameter(torch.randn(features, width, generator=generator) * 0.5 / features**0.5)
-        self.hidden = nn.Parameter(torch.randn(depth - 1, width + 1, width, generator=generator) * 1.5 / width**0.5)
-        self.last = nn.Parameter(torch.zeros(width + features + 1))
+        generator, self.sizes = generator or torch.Generator(), (features, *widths)
+        self.last = nn.Parameter(torch.zeros(widths[-1] + features + 1))
+        self.layers = nn.ParameterList(
+            torch.randn(before + (k > 0), width, generator=generator) * (1.5 if k else 0.5) / before**0.5
+            for k, (before, width) in enumerate(itertools.pairwise(self.sizes))
+        )
 
     def potential(self, inputs: Tensor) -> Tensor:
         """phi itself, from the inputs' values (points, features)."""
@@ -31,12 +34,12 @@ class PhiNetwork(nn.Module):
         return torch.cat([value, inputs], 1) @ last[:-1]
 
     def _layers(self, dtype: torch.dtype) -> list[tuple[Tensor, Tensor]]:
-        first, hidden = self.first.to(dtype), self.hidden.to(dtype)
+        first, *hidden = (layer.to(dtype) for layer in self.layers)
         return [(first, first.new_zeros(())), *((matrix[:-1], matrix[-1]) for matrix in hidden)]
 
     def forward(self, jets: Tensor) -> Tensor:
         """From (points, 1 + 2n + n^2, features) to the packed Hessians (points, n, n)."""
-        n, width, last = math.isqrt(jets.shape[1]) - 1, self.first.shape[1], self.last.to(jets.dtype)
+        n, width, last = math.isqrt(jets.shape[1]) - 1, self.sizes[-1], self.last.to(jets.dtype)
         gram, pull = second_derivatives(self._layers(jets.dtype), _activation, last[:width], jets[:, : 1 + 2 * n])
         return packed_gram(gram, (jets[:, 1 + 2 * n :] * (pull + last[width:-1])[:, None]).sum(2).view(-1, n, n))
 

@@ -1,7 +1,5 @@
 """The gradient of the phi model's loss, batch after batch."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,7 +8,7 @@ from cyscan.arrays import Floats, Ints
 from cyscan.metrics import fused
 from cyscan.metrics.loss import monge_ampere
 from cyscan.metrics.network import PhiNetwork
-from cyscan.metrics.replay import Replay
+from cyscan.metrics.replay import REFILL, Replay
 
 
 class PhiObjective:
@@ -22,15 +20,16 @@ class PhiObjective:
         self.error = 1.0
         self.losses: dict[str, float] = {}
         self._n = replay.inputs.functions.quotient.manifold.dimension
-        self._gradients = [torch.zeros_like(parameter) for parameter in self.parameters]
-        features, width = network.first.shape
-        self._memory = fused.scratch(self._n, features, width, len(network.hidden) + 1)
+        self._sizes, self._memory = np.array(network.sizes), fused.scratch(self._n, network.sizes)
+        self._weights, self._gradients = (
+            [torch.from_numpy(row[: p.numel()]).view(p.shape) for row, p in zip(self._memory[:, kind], self.parameters)]
+            for kind in (fused.WEIGHTS, fused.GRADIENT)
+        )
 
     def gradients(self, step: int) -> list[Tensor]:
         batch = self.replay.draw(self.batch)
-        differentiate = self.fused if self.network.last.device.type == "cpu" else self.autograd
-        residuals, shortfalls = differentiate(batch, 1.3 * self.error, min(2 * self.error, 0.2))
-        self.replay.keep_hardest(batch, shortfalls)
+        residuals, shortfalls = self._differentiate(batch, 1.3 * self.error, min(2 * self.error, 0.2))
+        self.replay.review(batch, residuals, shortfalls)
         weight = self.replay.weight[batch]
         sums = np.array([weight @ np.abs(residuals), weight.sum()], np.result_type(residuals, weight))
         if self.replay.team.size > 1:
@@ -38,14 +37,21 @@ class PhiObjective:
         self.error += 0.05 * (float(sums[0] / sums[1]) - self.error)
         return self._gradients
 
+    def centre(self) -> None:
+        """For a network that was trained before: set its scale, and `error`, on new points."""
+        batch = np.arange(2 * REFILL)
+        eta, weight = 1 + self._differentiate(batch, 1.0, 0.01)[0], self.replay.weight[batch]
+        mean = np.average(eta, weights=weight)
+        self.parameters[0][-1] -= float(np.log(max(mean, 1e-3))) / self._n
+        self.error = float(np.average(np.abs(eta / mean - 1), weights=weight))
+
+    def _differentiate(self, batch: Ints, scale: float, floor: float) -> tuple[Floats, Floats]:
+        return (self.fused if self.network.last.device.type == "cpu" else self.autograd)(batch, scale, floor)
+
     def fused(self, batch: Ints, scale: float, floor: float) -> tuple[Floats, Floats]:
-        parameters: Any
-        gradients: Any
-        parameters, gradients = (
-            tuple(tensor.numpy() for tensor in group) for group in (self.parameters, self._gradients)
-        )
+        torch._foreach_copy_(self._weights, self.parameters)
         data = self.replay.jets, self.replay.log_eta, self.replay.weight
-        return fused.loss_gradient((0,) * self._n, parameters, data, batch, scale, floor, gradients, self._memory)
+        return fused.loss_gradient((0,) * self._n, self._sizes, data, batch, scale, floor, self._memory)
 
     def autograd(self, batch: Ints, scale: float, floor: float) -> tuple[Floats, Floats]:
         arrays, last = (self.replay.jets, self.replay.log_eta, self.replay.weight), self.network.last

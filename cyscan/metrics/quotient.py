@@ -7,19 +7,22 @@ this.
 """
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cyscan.arrays import Complexes, Floats, Ints
+from cyscan.arrays import Complexes, Floats
 from cyscan.errors import InputError
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.geometry.equations import Equations
-from cyscan.geometry.evaluation import ZERO, Table, TableBuilder
+from cyscan.geometry.evaluation import Table
 from cyscan.metrics import jets
 from cyscan.metrics.d_terms import LevelSet
+from cyscan.metrics.formulas import Formulas
+from cyscan.metrics.layout import laid_out
 
 LOG_TINY = -60.0  # log |x| is kept above this, so that zero coordinates need no case of their own
 
@@ -59,9 +62,15 @@ class Quotient:
         other._place(shift, bend)
         return other
 
+    def carried(self, manifold: CalabiYau, t: Floats) -> "Quotient":
+        """For another class, or another member of the family: the one that treats typical points as this one does."""
+        other = Quotient(manifold, t)
+        ratio = other.level_set.typical / self.level_set.typical
+        return other.changed(self.shift + np.log(ratio) / 2, self.bend / ratio)
+
     @cached_property
     def bare(self) -> "Functions":
-        return Functions(self)
+        return Functions(self, Formulas(), [])
 
     def chart(self, z: Complexes, *, frame: bool = False, curvature: bool = False) -> Chart:
         return self.bare.evaluate(z, frame=frame, curvature=curvature)
@@ -80,52 +89,20 @@ class Quotient:
 
 
 class Functions:
-    """A list of real functions on X, whose jets `jets.run` computes. Add them all before the first evaluation."""
+    """Some real functions among the `formulas`, whose jets `jets.run` computes. The `outputs` are distinct."""
 
-    def __init__(self, quotient: Quotient) -> None:
-        self.quotient, coordinates = quotient, quotient.manifold.ambient.coordinates
-        self.builder = TableBuilder(quotient.equations.units)
-        self.equations = [self.builder.add(*equation) for equation in quotient.equations.polynomials]
-        self.gradients = np.array([[self.builder.derivative(p, i) for i in range(coordinates)] for p in self.equations])
-        self.norms: list[dict[int, float]] = []  # the weight of each row's square
-        self.pairs: list[tuple[int, int, int]] = []  # two rows, and the norm to divide by or -1
-        self.determinants = 0
-
-    def monomial(self, exponents: Ints) -> int:
-        return self.builder.add(exponents[None], [1])
-
-    def add_squares(self) -> None:
-        """Each |x_i|^2."""
-        units = self.quotient.equations.units
-        self.norms += [{self.monomial(row): unit**2} for row, unit in zip(np.eye(len(units), dtype=np.int64), units)]
+    def __init__(self, quotient: Quotient, formulas: Formulas, outputs: Sequence[int]) -> None:
+        self.quotient, self.formulas, self.outputs = quotient, formulas, list(outputs)
 
     def __len__(self) -> int:
-        return len(self.norms) + 2 * len(self.pairs) + self.determinants
+        return len(self.outputs)
 
     @cached_property
     def compiled(self) -> tuple[Table, jets.Program]:
-        """With every floor zero and every ridge 1; `evaluate` takes others."""
-        builder, charges = self.builder, self.quotient.manifold.ambient.charges
-        used = {row for norm in self.norms for row in norm} | {row for pair in self.pairs for row in pair[:2]}
-        rows = sorted((used | set(self.gradients.flat if self.determinants else ())) - {ZERO})
-        section = {row: k for k, row in enumerate(rows)}
-        present = [np.flatnonzero(builder.exponents(row).any(0)).tolist() for row in rows]
-        terms = [(f, section[row], weight) for f, norm in enumerate(self.norms) for row, weight in norm.items()]
-        program = jets.Program(
-            charges=np.ascontiguousarray(charges),
-            bend=np.ascontiguousarray(self.quotient.bend),
-            gradients=self.gradients,
-            rows=np.array(rows, np.int64),
-            degrees=np.array([charges @ builder.exponents(row)[0] for row in rows]).reshape(-1, len(charges)),
-            slopes=_rows(3, [(k, i, builder.derivative(row, i)) for k, row in enumerate(rows) for i in present[k]]),
-            norms=_rows(2, [term[:2] for term in terms]),
-            weights=np.array([term[2] for term in terms], float),
-            floors=np.zeros(len(self.norms)),
-            pairs=_rows(3, [(section[one], section[two], below) for one, two, below in self.pairs]),
-            jacobian=np.array([[section.get(row, -1) for row in gradient] for gradient in self.gradients.tolist()]),
-            ridges=np.ones((self.determinants, len(self.equations))),
+        quotient = self.quotient
+        return laid_out(
+            self.formulas, self.outputs, quotient.equations, quotient.manifold.ambient.charges, quotient.bend
         )
-        return builder.table(), program
 
     def evaluate(
         self,
@@ -135,7 +112,6 @@ class Functions:
         frame: bool = False,
         curvature: bool = False,
         affine: Floats | None = None,
-        **constants: Any,
     ) -> Chart:
         """The chart at z. The jets go into `out` (points, channels, at least as many as there are functions)."""
         (table, program), n = self.compiled, self.quotient.manifold.dimension
@@ -145,21 +121,19 @@ class Functions:
             x, log_scales, np.empty(len(z)), frames, np.empty((len(z) * curvature, len(program.charges), n * n))
         )
         single, double = (out if out is not None and out.dtype == kind else np.empty((0, 0, 0), kind) for kind in "fd")
-        affine = np.outer([0.0, 1.0], np.ones(len(self))) if affine is None else affine
-        program = program._replace(**constants)
+        affine = np.outer([0.0, 1.0], np.ones(len(self))) if affine is None else np.ascontiguousarray(affine)
         jets.run(
             table, program, np.ascontiguousarray(x), affine, chart.log_eta, frames, chart.curvature, single, double
         )
         chart.log_eta[...] += self.quotient.equations.log_eta_offset
         return chart
 
-    def jets(self, z: Complexes, **constants: Any) -> tuple[Chart, Floats]:
+    def jets(self, z: Complexes) -> tuple[Chart, Floats]:
         out = np.empty((len(z), (self.quotient.manifold.dimension + 1) ** 2, len(self)))
-        return self.evaluate(z, out, **constants), out
+        return self.evaluate(z, out), out
 
-
-def _rows(width: int, rows: list) -> Ints:
-    return np.array(rows, np.int64).reshape(-1, width)
+    def values(self, z: Complexes) -> Floats:
+        return self.jets(z)[1][:, 0]
 
 
 def unpacked(matrix: Floats) -> Complexes:

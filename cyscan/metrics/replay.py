@@ -37,11 +37,13 @@ class Replay:
             self._refill()
 
     def _refill(self) -> None:
-        z, weight = next(self._blocks)
         place = slice(self.added % CAPACITY, self.added % CAPACITY + REFILL)
-        self.weight[place], self.log_eta[place] = self.prepare(z, weight, self.jets[place])
+        self.weight[place], self.log_eta[place] = self.fill(place)
         self._kept[place] = False
         self.added += REFILL
+
+    def fill(self, place: slice) -> tuple[Floats, Floats]:
+        return self.prepare(*next(self._blocks), self.jets[place])
 
     def prepare(self, z: Complexes, weight: Floats, jets: Floats) -> tuple[Floats, Floats]:
         """Fill in the jets of new points, and return their scaled weights and log eta."""
@@ -60,7 +62,7 @@ class Replay:
             batch[:hard] = CAPACITY + self.rng.integers(min(self.hard, HARD_CAPACITY), size=hard)
         return batch
 
-    def keep_hardest(self, batch: Ints, shortfalls: Floats) -> None:
+    def review(self, batch: Ints, residuals: Floats, shortfalls: Floats) -> None:
         """Copy the point that falls furthest short of positivity, if any does, to the second ring."""
         shortfalls = np.where(self._kept[batch], 0, shortfalls)
         if shortfalls.max() > 0:

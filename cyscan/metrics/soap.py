@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 MOMENTUM, MEMORY, DECAY = 0.92, 0.99, 0.05
-REFRESH = 40  # steps between eigendecompositions
+REFRESH = 100  # steps between eigendecompositions
 _STATE = ("mean", "square", "left_covariance", "right_covariance", "left", "right")
 
 
@@ -23,7 +23,7 @@ class Soap:
         rate *= math.sqrt(1 - MEMORY**self.steps) / (1 - MOMENTUM**self.steps)
         if self.steps % 2:
             self.observe(gradients)
-        if self.steps % REFRESH == 0 or self.steps in (1, 3, 7, 15):
+        if self.steps % REFRESH == 0 or self.steps in (1, 3, 7, 15, 31, 63):
             for block in self.blocks:
                 block.turn_to(*map(self.eigenbasis, (block.left_covariance, block.right_covariance), block.bases))
         self.update(gradients, rate)

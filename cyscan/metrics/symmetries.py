@@ -1,68 +1,21 @@
-"""Symmetries that can be read off the equations. Each fixes every Kahler class, and so every Ricci-flat metric."""
+"""The symmetries that can be read off the equations: phases, permutations of the coordinates, and conjugation.
+
+One that fixes a Kahler class is an isometry of its Ricci-flat metric, since that is unique.
+"""
 
 import itertools
-import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from cyscan.arrays import Complexes, Ints
+from cyscan.arrays import Complexes, Floats, Ints
 from cyscan.geometry.calabi_yau import CalabiYau
-from cyscan.metrics.metric import FittedMetric
-from cyscan.metrics.quotient import Chart
 
-MAX_PERMUTATIONS = 5040  # to try; where there are more, only exchanges are tried
-
-
-def _lattice(manifold: CalabiYau) -> list[Any]:
-    """A basis, in echelon form, of the integer combinations of the differences of exponents within an equation."""
-    rows = np.vstack([polynomial.exponents - polynomial.exponents[0] for polynomial in manifold.polynomials])
-    rows, basis = rows.astype(object), []
-    for column in range(rows.shape[1]):  # Euclid's algorithm
-        while len(live := np.flatnonzero(rows[:, column])):
-            least = live[np.abs(rows[live, column]).argmin()]
-            pivot = rows[least] * (1 if rows[least, column] > 0 else -1)
-            rows[live] -= np.outer(rows[live, column] // pivot[column], pivot)
-            if len(live) == 1:
-                basis.append(pivot)
-            else:
-                rows[least] = pivot
-    return basis
-
-
-def phase_charges(manifold: CalabiYau, characters: Ints) -> Ints:
-    """Number the monomials x^character by how the phase rotations that preserve each equation's zeros act on them."""
-    reduced, numbers = characters.astype(object), dict[tuple[int, ...], int]()
-    for row in _lattice(manifold):
-        column = np.flatnonzero(row)[0]
-        reduced -= np.outer(reduced[:, column] // row[column], row)
-    return np.array([numbers.setdefault(tuple(row), len(numbers)) for row in reduced])
-
-
-def swaps(manifold: CalabiYau) -> list[Ints]:
-    """The exchanges of two coordinates of equal charges that leave every equation as it is, as permutations."""
-    classes = manifold.ambient.classes
-    pairs = ((i, j) for i, j in itertools.combinations(range(len(classes)), 2) if classes[i] == classes[j])
-    return _preserving(manifold, ([{i: j, j: i}.get(k, k) for k in range(len(classes))] for i, j in pairs))
-
-
-def _permutations(manifold: CalabiYau) -> list[Ints]:
-    classes = manifold.ambient.classes
-    members = [np.flatnonzero(classes == first) for first in np.unique(classes)]
-    if math.prod(math.factorial(len(block)) for block in members) > MAX_PERMUTATIONS:
-        return swaps(manifold)
-    choices, back = itertools.product(*map(itertools.permutations, members)), np.argsort(np.concatenate(members))
-    return _preserving(manifold, (np.concatenate(choice)[back] for choice in choices))
-
-
-def _preserving(manifold: CalabiYau, orders: Iterable[Any]) -> list[Ints]:
-    def terms(order: Any) -> list[dict[tuple[int, ...], complex]]:
-        return [dict(zip(map(tuple, p.exponents[:, order].tolist()), p.coefficients)) for p in manifold.polynomials]
-
-    own = terms(slice(None))
-    return [np.array(order) for order in orders if terms(order) == own]
+MAX_COSETS = 1500
+TOLERANCE = 1e-10  # between coefficients that count as equal
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,60 +32,167 @@ class Symmetry:
     def after(self, other: "Symmetry") -> "Symmetry":
         return Symmetry(other.order[self.order], self(other.phases), self.conjugates != other.conjugates)
 
-
-def symmetry_group(manifold: CalabiYau, most: int) -> list[Symmetry]:
-    """A group of at most `most` elements, made of phase rotations, permutations and complex conjugation."""
-    count = manifold.ambient.coordinates
-    same, ones = np.arange(count), np.ones(count, complex)
-    turns = np.linalg.pinv(np.array(_lattice(manifold), float)).T
-    candidates = [Symmetry(same, np.exp(2j * np.pi * turn)) for turn in turns]
-    candidates += [Symmetry(order, ones) for order in (_permutations(manifold) if most > 1 else ())]
-    candidates += [Symmetry(same, ones, True)] * all(np.isreal(p.coefficients).all() for p in manifold.polynomials)
-    probe = np.exp(1j * np.sqrt(2 + np.pi * same))  # two elements are equal if they take it to the same point
-
-    def place(symmetry: Symmetry) -> Complexes:
-        return np.exp(np.log(symmetry(probe)) @ manifold.ambient.rays)
-
-    def generated(generators: list[Symmetry]) -> list[Symmetry]:
-        elements = [Symmetry(same, ones)]
-        places = [place(elements[0])]
-        for element in elements:
-            for product in (generator.after(element) for generator in generators):
-                if len(elements) <= most and np.abs(places - place(product)).max(1).min() > 1e-8:
-                    elements.append(product)
-                    places.append(place(product))
-        return elements
-
-    chosen, group = list[Symmetry](), generated([])
-    for candidate in candidates:
-        if 2 * len(group) <= most and len(group) < len(larger := generated([*chosen, candidate])) <= most:
-            chosen, group = [*chosen, candidate], larger
-    return group
+    @property
+    def coset(self) -> tuple[int, ...]:
+        return *self.order.tolist(), self.conjugates
 
 
-def averaged(
-    group: list[Symmetry], form: Callable[[Complexes, Complexes], Complexes], z: Complexes, vectors: Complexes
-) -> Complexes:
-    """The mean of the pull-backs of a Hermitian form, which is a function of points and tangent vectors."""
-    images = ((form(symmetry(z), symmetry(vectors)), symmetry.conjugates) for symmetry in group)
-    return np.mean([image.conj() if conjugates else image for image, conjugates in images], axis=0)
+@dataclass(frozen=True, eq=False)
+class Group:
+    """The phase rotations that fix the characters in a `lattice`, and one element from each of the other `cosets`."""
+
+    manifold: CalabiYau
+    lattice: Ints  # (rank, coordinates), in echelon form
+    cosets: Sequence[Symmetry]  # the identity first
+    generators: Sequence[Symmetry] = ()  # of the cosets
+
+    @classmethod
+    def listed(cls, manifold: CalabiYau, elements: Sequence[Symmetry] = ()) -> Self:
+        """From all its elements; by default the trivial group."""
+        return cls(manifold, _echelon(manifold.ambient.rays.T)[0], elements or [_identity(manifold)], elements)
+
+    @classmethod
+    def of_phases(cls, manifold: CalabiYau) -> Self:
+        """All rotations of the coordinates that preserve each equation's zeros."""
+        return cls(manifold, _echelon(_differences(manifold))[0], [_identity(manifold)])
+
+    @classmethod
+    def found(cls, manifold: CalabiYau, *classes: Floats, containing: Sequence[Symmetry] = ()) -> Self:
+        """Those that fix the given divisor classes. A group with over MAX_COSETS permutations gives a subgroup."""
+        if manifold.given_polynomials is None:
+            return cls.listed(manifold)
+        generators = list(containing)
+        cosets = _generated(manifold, generators)
+        for order, conjugates in itertools.product(_permutations(manifold), (False, True)):
+            if (*order.tolist(), conjugates) in cosets or not _fixes(manifold, order, classes):
+                continue
+            if (symmetry := _with_phases(manifold, order, conjugates)) is not None:
+                if len(larger := _generated(manifold, [*generators, symmetry])) > MAX_COSETS:
+                    break
+                generators, cosets = [*generators, symmetry], larger
+        return replace(cls.of_phases(manifold), cosets=list(cosets.values()), generators=generators)
+
+    @cached_property
+    def order(self) -> int:
+        """Rotations that act through a continuous group, as on coordinates that vanish on X, are not counted."""
+        everything = _echelon(self.manifold.ambient.rays.T)[0]
+        pivots = [{np.flatnonzero(row)[0]: row[row != 0][0] for row in basis} for basis in (self.lattice, everything)]
+        return len(self.cosets) * int(np.prod([pivot // pivots[1][column] for column, pivot in pivots[0].items()]))
+
+    @property
+    def all_generators(self) -> list[Symmetry]:
+        turns, same = np.linalg.pinv(self.lattice.astype(float)).T, self.cosets[0].order
+        return [*self.generators, *(Symmetry(same, np.exp(2j * np.pi * turn)) for turn in turns)]
+
+    def remainders(self, characters: Ints) -> Ints:
+        """Two monomials x^character have the same remainder if the phase rotations act alike on them."""
+        reduced = characters.copy()
+        for row in self.lattice:
+            column = np.flatnonzero(row)[0]
+            reduced -= np.outer(reduced[:, column] // row[column], row)
+        return reduced
+
+    def charges(self, characters: Ints) -> Ints:
+        """The remainders, numbered."""
+        return np.unique(self.remainders(characters), axis=0, return_inverse=True)[1].ravel()
+
+    def averaged(self, values: Floats) -> Floats:
+        """The mean over the permutations of something that has a value for each coordinate."""
+        return np.mean([values[symmetry.order] for symmetry in self.cosets], axis=0)
 
 
-class SymmetricMetric(FittedMetric):
-    """The mean of a metric over symmetries of X. It is in the same class, and much of a fit's error cancels in it."""
+def as_symmetries(matrices: Complexes) -> list[Symmetry]:
+    """The maps z -> matrix z; or none of them, unless all are permutations with phases."""
+    orders = np.abs(matrices).argmax(2)
+    if not np.allclose(np.abs(matrices), np.eye(orders.shape[1])[orders], rtol=0, atol=TOLERANCE):
+        return []
+    return list(map(Symmetry, orders, np.take_along_axis(matrices, orders[:, :, None], axis=2)[:, :, 0]))
 
-    def __init__(self, base: FittedMetric, most: int) -> None:
-        super().__init__(base.quotient)
-        self.base, self.most, self.curve, self.group = base, most, base.curve, symmetry_group(base.manifold, most)
 
-    def around(self, z: Complexes, vectors: Complexes) -> Complexes:
-        return averaged(self.group, self.base.around, z, vectors)
+def _identity(manifold: CalabiYau) -> Symmetry:
+    return Symmetry(np.arange(count := manifold.ambient.coordinates), np.ones(count, complex))
 
-    def local(self, z: Complexes, dtype: Any = np.float64, **wanted: bool) -> tuple[Chart, Complexes]:
-        return self.local_from_around(z, **wanted)
 
-    def description(self) -> dict[str, Any]:
-        return self.base.description() | {"symmetry": self.most}
+def _generated(manifold: CalabiYau, generators: Sequence[Symmetry]) -> dict[tuple[int, ...], Symmetry]:
+    """One element from each coset, but no more than just over MAX_COSETS."""
+    elements = [_identity(manifold)]
+    found = {elements[0].coset: elements[0]}
+    for element in elements:
+        for product in (generator.after(element) for generator in generators):
+            if len(found) <= MAX_COSETS and found.setdefault(product.coset, product) is product:
+                elements.append(product)
+    return found
 
-    def arrays(self) -> dict[str, Any]:
-        return self.base.arrays() | {"curve": self.curve}
+
+def _differences(manifold: CalabiYau) -> Ints:
+    return np.vstack([polynomial.exponents - polynomial.exponents[0] for polynomial in manifold.polynomials])
+
+
+def _echelon(rows: Ints, angles: Any = 0.0) -> tuple[Ints, Floats]:
+    """A basis of the rows' integer combinations, by Euclid's algorithm, and the same combinations of their angles."""
+    rows, basis = np.c_[rows.astype(object), np.broadcast_to(angles, len(rows))], []
+    for column in range(rows.shape[1] - 1):
+        while len(live := np.flatnonzero(rows[:, column])):
+            least = live[np.abs(rows[live, column]).argmin()]
+            pivot = rows[least] * (1 if rows[least, column] > 0 else -1)
+            rows[live] -= np.outer(rows[live, column] // pivot[column], pivot)
+            rows[live, -1] %= 2 * np.pi
+            if len(live) == 1:
+                basis.append(pivot)
+            else:
+                rows[least] = pivot
+    table = np.reshape(basis, (-1, rows.shape[1]))
+    return table[:, :-1].astype(np.int64), table[:, -1].astype(float)
+
+
+def _permutations(manifold: CalabiYau) -> Iterator[Ints]:
+    """Those of the coordinates that preserve the ambient space and the moduli of the coefficients, by BLISS."""
+    polynomials, ambient = manifold.polynomials, manifold.ambient
+    sizes = np.concatenate([np.log(np.abs(p.coefficients) / np.abs(p.coefficients).max()) for p in polynomials])
+    ascending = np.sort(sizes)
+    shades = np.searchsorted(ascending[1:][np.diff(ascending) > TOLERANCE], sizes, side="right").tolist()
+    generators = []
+    if len(set(shades)) < len(shades):
+        import igraph
+
+        blocks = ambient.cones if ambient.factors is None else list(map(np.flatnonzero, ambient.charges))
+        vertices: dict[tuple[Any, ...], int] = {("coordinate", i): i for i in range(ambient.coordinates)}
+        links: list[tuple[Any, Any]] = [(("block", k), ("coordinate", i)) for k, b in enumerate(blocks) for i in b]
+        terms = ((j, row) for j, p in enumerate(polynomials) for row in p.exponents.tolist())
+        for number, ((j, row), shade) in enumerate(zip(terms, shades)):
+            term, powers = (f"term {shade}", number), [(f"power {e}", i) for i, e in enumerate(row) if e]
+            links += [(term, other) for other in [("equation", j), *powers]]
+            links += [(power, ("coordinate", power[1])) for power in powers]
+        edges = [[vertices.setdefault(end, len(vertices)) for end in link] for link in dict.fromkeys(links)]
+        colours = np.unique([kind for kind, _ in vertices], return_inverse=True)[1].tolist()
+        images = igraph.Graph(len(vertices), edges).automorphism_group(color=colours)
+        generators = [Symmetry(np.array(image[: ambient.coordinates]), _identity(manifold).phases) for image in images]
+    return (element.order for element in _generated(manifold, generators).values())
+
+
+def _fixes(manifold: CalabiYau, order: Ints, classes: Sequence[Floats]) -> bool:
+    ambient = manifold.ambient
+    moved = ambient.charges[:, order] @ np.linalg.pinv(ambient.charges)
+    same = all(np.abs(moved @ t - t).max() <= TOLERANCE * np.abs(t).max() for t in classes)
+    return same and bool(ambient.characters(ambient.rays.T[:, order])[1].all())
+
+
+def _with_phases(manifold: CalabiYau, order: Ints, conjugates: bool) -> Symmetry | None:
+    """Phases with which the map takes each equation to a multiple of one, if there are any."""
+    targets = [dict(zip(map(tuple, p.exponents[:, order].tolist()), p.coefficients)) for p in manifold.polynomials]
+    options = []
+    for polynomial in manifold.polynomials:
+        rows, own = list(map(tuple, polynomial.exponents.tolist())), []
+        for target in (target for target in targets if target.keys() == set(rows)):
+            values = np.array([target[row] for row in rows])
+            ratios = (values.conj() if conjugates else values) / polynomial.coefficients
+            if np.allclose(np.abs(ratios / ratios[0]), 1, rtol=0, atol=10 * TOLERANCE):
+                own.append(ratios / ratios[0])
+        options.append(own)
+    differences = _differences(manifold)
+    for choice in itertools.islice(itertools.product(*options), 24):
+        basis, angles = _echelon(differences, np.angle(ratios := np.concatenate(choice)))
+        turns = np.linalg.pinv(basis.astype(float)) @ angles
+        if np.abs(np.exp(1j * differences @ turns) - ratios).max() < 10 * TOLERANCE:
+            return Symmetry(order, np.exp(1j * turns), conjugates)
+    return None

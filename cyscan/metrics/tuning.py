@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from cyscan.arrays import Floats
 from cyscan.errors import CyscanError
 from cyscan.geometry.calabi_yau import CalabiYau
+from cyscan.metrics.formulas import Formulas
 from cyscan.metrics.quotient import Functions, Quotient
 from cyscan.sampling.points import Points
 from cyscan.sampling.sample import sample
@@ -37,6 +38,8 @@ def tuned_quotient(manifold: CalabiYau, t: Floats) -> Quotient:
     # Shifts modulo gauge transformations, in units of the distance that they move a typical point.
     steps = (rays / typical[:, None]) @ np.linalg.inv(np.linalg.cholesky(rays.T @ (rays / typical[:, None]))).T
     start = rays @ np.linalg.lstsq(rays, np.log(typical) / 2 - share @ np.log(np.abs(points.z)))[0]
+    formulas = Formulas()
+    squares = [formulas.norm([formulas.coordinate(i)]) for i in range(len(rays))]
 
     def quotient_at(place: Floats) -> Quotient:
         """The bends enter as log(1 + bend * typical), and come with the shift that holds a typical point still."""
@@ -44,9 +47,8 @@ def tuned_quotient(manifold: CalabiYau, t: Floats) -> Quotient:
         return plain.changed(start + steps @ offset - stretch / 2, np.expm1(stretch) / typical)
 
     def objective(place: Floats) -> tuple[float, Floats]:
-        functions = Functions(quotient := quotient_at(place))
-        functions.add_squares()
-        chart, jets = functions.jets(points.z)
+        chart, jets = Functions(quotient := quotient_at(place), formulas, squares).jets(points.z)
+        jets *= quotient.equations.units**2
         r, slope, laplacian = jets[:, 0], np.square(jets[:, 1 : 1 + 2 * n]).sum(1), jets[:, 1 + 2 * n :: n + 1].sum(1)
         stretch = 1 / (1 - quotient.bend * r)
         moment = stretch**2 * (laplacian + 2 * quotient.bend * stretch * slope)

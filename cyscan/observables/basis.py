@@ -1,15 +1,17 @@
 """Functions on X to expand in: the paper's s conj(r) / K (equation 42), on any toric ambient space."""
 
-import heapq
+import itertools
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from cyscan.arrays import Complexes, Floats, Ints
+from cyscan.metrics.formulas import Formulas
 from cyscan.metrics.inputs import Inputs
+from cyscan.metrics.monomials import Orbits, edges, smoothest
 from cyscan.metrics.quotient import Functions, Quotient
-from cyscan.metrics.symmetries import phase_charges
+from cyscan.metrics.symmetries import Group
 from cyscan.metrics.tuning import tuning_points
 
 CONDITION = 1e-6  # of a Gram matrix summed in single precision: smaller directions are rounding
@@ -25,26 +27,24 @@ class Basis:
 
     inputs: Inputs
     monomials: Functions
-    order: Ints  # of the monomials' functions, by energy
     affine: Floats  # centres and scales them
     characters: Ints  # (functions, coordinates): a - b, or its like for an input
 
     @classmethod
-    def of(cls, quotient: Quotient, size: int) -> Self:
-        """With at most `size` monomials."""
-        z = tuning_points(quotient.manifold).z
-        inputs, functions = Inputs.calibrated(quotient, z), Functions(quotient)
-        energies: tuple[list[float], list[float]] = [], []
-        for energy, a, b in _smoothest(quotient, inputs.characters, size):
-            if real := (a == b).all():
-                functions.norms.append({functions.monomial(a): 1.0})
-            else:
-                functions.pairs.append((functions.monomial(a), functions.monomial(b), -1))
-            energies[not real].extend([energy] * (2 - real))
-        values = functions.jets(z[:256])[1][:, 0]
-        affine = np.stack([values.mean(0), 1 / values.std(0)])
-        characters = np.vstack([_characters(functions), _characters(inputs.functions)])
-        return cls(inputs, functions, np.argsort(energies[0] + energies[1], kind="stable"), affine, characters)
+    def of(cls, quotient: Quotient, size: int, deck: Group | None = None) -> Self:
+        """With at most `size` monomials, in whole shells of one energy; or of their sums over a `deck` group."""
+        z, formulas = tuning_points(quotient.manifold).z, Formulas()
+        inputs = Inputs.calibrated(quotient, z, deck)
+        orbits, found = Orbits(formulas, deck or Group.listed(quotient.manifold)), []
+        for energy, a, b in itertools.islice(smoothest(quotient, edges(quotient)), 1, None):
+            found += [(energy, form, a - b) for form in orbits.sums(a, b)]
+            if len(found) > size:
+                break
+        _, outputs, characters = zip(*[monomial for monomial in found if monomial[0] < energy] or found[:size])
+        values = (functions := Functions(quotient, formulas, outputs)).values(z[:256])
+        varies = values.std(0) > 1e-9 * np.abs(values).max(0)
+        affine = np.stack([values.mean(0), np.divide(1, values.std(0), out=np.zeros(len(outputs)), where=varies)])
+        return cls(inputs, functions, affine, np.vstack([characters, inputs.characters]))
 
     def __len__(self) -> int:
         return len(self.inputs.functions) + len(self.monomials)
@@ -52,12 +52,12 @@ class Basis:
     @property
     def ranks(self) -> Ints:
         """Each function's place in the order of smoothness, in which the inputs come first."""
-        return np.r_[len(self.inputs.functions) + np.argsort(self.order), np.arange(len(self.inputs.functions))]
+        return np.roll(np.arange(len(self)), len(self.monomials))
 
     def sectors(self) -> Ints:
         """A number for each function. By the phase rotations that preserve X, different numbers are orthogonal."""
-        manifold = self.monomials.quotient.manifold
-        return phase_charges(manifold, np.vstack([self.characters, -self.characters])).reshape(2, -1).min(0)
+        rotations = Group.of_phases(self.monomials.quotient.manifold)
+        return rotations.charges(np.vstack([self.characters, -self.characters])).reshape(2, -1).min(0)
 
     def jets(self, z: Complexes, dtype: Any = np.float64) -> Floats:
         """(points, 1 + 2n + n^2, functions), in the frame of the quotient's chart."""
@@ -69,50 +69,8 @@ class Basis:
         return jets
 
 
-def _characters(functions: Functions) -> Ints:
-    exponents = functions.builder.exponents
-    characters = np.zeros((len(functions), functions.gradients.shape[1]), np.int64)
-    for k, (one, two, _) in enumerate(functions.pairs):
-        characters[len(functions.norms) + 2 * k :][:2] = exponents(one)[0] - exponents(two)[0]
-    return characters
-
-
 def whitening(gram: Floats) -> Floats:
     """W with W^T gram W = 1, without the directions in which the functions are dependent."""
     scales = 1 / np.sqrt(np.maximum(np.diag(gram), CONDITION**2 * np.diag(gram).max()))
     values, vectors = np.linalg.eigh(gram * scales * scales[:, None])
     return scales[:, None] * vectors[:, values > CONDITION] / np.sqrt(values[values > CONDITION])
-
-
-def _smoothest(quotient: Quotient, edges: Ints, size: int) -> list[tuple[float, Ints, Ints]]:
-    """The energy and the exponents a, b of the monomials, one of each conjugate pair, in whole shells of one energy.
-
-    A monomial is a character of the torus times a power of the moments |x_i|^2, of which the D-terms leave only some
-    independent. If a set of d coordinates with equal charges has moments that add up to t, degree k in them and in
-    their conjugates costs k (k + d - 1) / t.
-    """
-    ambient, typical = quotient.manifold.ambient, quotient.level_set.typical
-    members = (ambient.classes[:, None] == np.unique(ambient.classes)).astype(float)
-    offsets, sizes = np.maximum(members.sum(0) - 1, 1), typical @ members
-    free: list[int] = []
-    for i in np.argsort(-(sizes / (1 + offsets)) @ members.T, kind="stable").tolist():
-        if np.linalg.matrix_rank(ambient.rays[[*free, i]]) > len(free):
-            free.append(i)
-    count = ambient.coordinates
-    moves = np.vstack([np.pad([*edges, *-edges], [(0, 0), (0, count)]), np.eye(2 * count, dtype=int)[count:][free]])
-    heap, found, used = [(0.0, (0,) * 2 * count)], [], -1
-    seen = {heap[0][1]}
-    while used <= size:
-        energy, state = heapq.heappop(heap)
-        character, powers = np.split(np.array(state), 2)
-        used += 1
-        if used and tuple(character) >= tuple(-character):
-            found.append((energy, character.clip(0) + powers, (-character).clip(0) + powers))
-        states = state + moves
-        degrees = (np.abs(states[:, :count]) / 2 + states[:, count:]) @ members
-        costs = np.round((degrees * (degrees + offsets)) @ (1 / sizes), 9)
-        for cost, later in zip(costs.tolist(), map(tuple, states.tolist())):
-            if later not in seen:
-                seen.add(later)
-                heapq.heappush(heap, (cost, later))
-    return [monomial for monomial in found if monomial[0] < energy] or found[:-1]

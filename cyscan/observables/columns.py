@@ -46,6 +46,7 @@ def _slopes(metric: "Metric", seed: int, points: int, bundles: Any = None) -> Co
     from cyscan.observables.volumes import slopes
 
     found, exact = slopes(metric, bundles, points, seed), basis_slopes(metric.manifold, metric.kahler_moduli)
+    exact = exact / metric.sheets
     return {
         "slopes": [slope.value for slope in found],
         "slopes_err": [slope.error for slope in found],

@@ -11,6 +11,7 @@ import numpy as np
 from cyscan.arrays import Complexes, Floats
 from cyscan.catalogs.documents import validate
 from cyscan.identity import stream
+from cyscan.metrics.formulas import Formulas
 from cyscan.metrics.metric import BLOCK, Metric, blocks
 from cyscan.metrics.quotient import Functions
 from cyscan.metrics.stencils import Stencil, stencil
@@ -46,7 +47,11 @@ def ricci_measure(metric: Metric, points: Points | int = RICCI_POINTS, seed: int
     with one_thread():
         points = points_for(metric, points, seed)
         logs = [np.linalg.slogdet(_nearby(metric, points.z[b], rule)[1])[1] for b in _blocks(metric, len(points))]
-        return points.mean(np.pi * np.abs(np.concatenate(logs) @ np.trace(rule.second).real))
+        return points.mean(
+            np.pi
+            / metric.sheets ** (1 / metric.manifold.dimension)
+            * np.abs(np.concatenate(logs) @ np.trace(rule.second).real)
+        )
 
 
 def euler_integral(
@@ -66,6 +71,7 @@ def euler_integral(
             pools = (sample(metric.manifold, options.points // parts, seed, purpose=f"euler {k}") for k in range(parts))
         rng = stream("euler", seed)
         found = [_euler_part(metric, pool, options.evaluations / parts, rng) for pool in pools]
+    parts *= metric.sheets
     return Estimate(sum(part.value for part in found) / parts, math.hypot(*(part.error for part in found)) / parts)
 
 
@@ -130,10 +136,9 @@ def _importance(metric: Metric, points: Points) -> Floats:
 
     The Laplacian of log det(dp dp^H) is, but for the ambient space's curvature, the squared second fundamental form.
     """
-    functions, n = Functions(metric.quotient), metric.manifold.dimension
-    functions.determinants = 1
-    ridges = np.zeros((1, len(functions.equations)))
-    hessians = (functions.jets(points.z[block], ridges=ridges)[1][:, 1 + 2 * n :, 0] for block in blocks(len(points)))
+    formulas, n = Formulas(), metric.manifold.dimension
+    functions = Functions(metric.quotient, formulas, [formulas.determinant([0.0] * len(metric.manifold.degrees))])
+    hessians = (functions.jets(points.z[block])[1][:, 1 + 2 * n :, 0] for block in blocks(len(points)))
     bending = np.concatenate([hessian[:, :: n + 1].sum(1) for hessian in hessians])
     low, middle = np.quantile(bending, [0.01, 0.5])
     return points.weight * (np.maximum(bending - low, 0) / (middle - low) + 0.6) ** (0.6 * n)

@@ -5,10 +5,8 @@ that of Fubini and Study. Its curvature is F = -d dbar log H = F_ref + d dbar be
 bbar) vanish.
 """
 
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,14 +19,14 @@ from cyscan.errors import FitError, InputError
 from cyscan.geometry.line_bundles import bundle_name, check_zero_slope, checked_bundles
 from cyscan.identity import stream
 from cyscan.metrics.budget import FitOptions
-from cyscan.metrics.inputs import Inputs
+from cyscan.metrics.inputs import Inputs, has_few_invariants
 from cyscan.metrics.metric import Metric, blocks
 from cyscan.metrics.network import PhiNetwork
 from cyscan.metrics.objective import PhiObjective
 from cyscan.metrics.quotient import unpacked
 from cyscan.metrics.replay import Replay, Source, drawn
 from cyscan.metrics.stencils import stencil
-from cyscan.metrics.symmetries import SymmetricMetric, Symmetry, averaged, symmetry_group
+from cyscan.metrics.symmetries import Group
 from cyscan.metrics.training import Training
 from cyscan.metrics.tuning import tuning_points
 from cyscan.observables.basis import Basis, whitening
@@ -49,7 +47,7 @@ Potential = Callable[[Complexes], tuple[Floats, Floats]]  # beta, and its packed
 class Connection:
     """`sigma` is the paper's measure (43): the integral of |g^(a bbar) F_(a bbar)| over the same for F_ref.
 
-    Points and tangent vectors are as a metric takes them. If that is averaged over symmetries, so is the connection.
+    Points and tangent vectors are as a metric takes them.
     """
 
     metric: Metric
@@ -75,29 +73,19 @@ class Connection:
     def curvature(self, z: Any, vectors: Any) -> Complexes:
         """F[p, a, b] = F(v_a, conj v_b), with c1 = (i / 2 pi) F dz dzbar."""
         z, vectors = self.metric.checked(z, vectors)
-        result = np.empty((len(z), vectors.shape[1], vectors.shape[1]), complex)
+        result, n = np.empty((len(z), vectors.shape[1], vectors.shape[1]), complex), self.metric.manifold.dimension
         for block in blocks(len(z), BLOCK):
-            result[block] = averaged(self._group, self._curvature, z[block], vectors[block])
+            chart = self.metric.quotient.chart(z[block], frame=True, curvature=True)
+            form = unpacked((self.bundle @ chart.curvature + self.potential(z[block])[1]).reshape(-1, n, n))
+            components = self.metric.components(chart, vectors[block])
+            result[block] = components @ form @ components.conj().mT
         return result
 
-    @cached_property
-    def _group(self) -> list[Symmetry]:
-        return (
-            self.metric.group if isinstance(self.metric, SymmetricMetric) else symmetry_group(self.metric.manifold, 1)
-        )
-
-    def _curvature(self, z: Complexes, vectors: Complexes) -> Complexes:
-        chart, n = self.metric.quotient.chart(z, frame=True, curvature=True), self.metric.manifold.dimension
-        form = unpacked((self.bundle @ chart.curvature + self.potential(z)[1]).reshape(-1, n, n))
-        components = self.metric.components(chart, vectors)
-        return components @ form @ components.conj().mT
-
     def _log_metric(self, z: Complexes) -> Floats:
-        quotient, result, group = self.metric.quotient, np.zeros(len(z)), self._group
-        for block, symmetry in itertools.product(blocks(len(z), BLOCK), group):
-            image = symmetry(z[block])
-            gauge = (quotient.on_level_set(image)[1] - quotient.shift)[:, list(quotient.manifold.ambient.basis)]
-            result[block] += (2 * gauge @ self.bundle - self.potential(image)[0]) / len(group)
+        quotient, result = self.metric.quotient, np.empty(len(z))
+        for block in blocks(len(z), BLOCK):
+            gauge = (quotient.on_level_set(z[block])[1] - quotient.shift)[:, list(quotient.manifold.ambient.basis)]
+            result[block] = 2 * gauge @ self.bundle - self.potential(z[block])[0]
         return result
 
 
@@ -118,9 +106,7 @@ def hym_connection(
     with one_thread():
         points = points_for(metric, points or settings.points, seed)
         solve = _galerkin if settings.method == "galerkin" else _network
-        connection = Connection(
-            metric, k, solve(metric.base if isinstance(metric, SymmetricMetric) else metric, k, settings, seed)
-        )
+        connection = Connection(metric, k, solve(metric, k, settings, seed))
         connection.sigma = _measure(connection, points)
     if not connection.sigma.value <= 1:
         raise FitError(f"the connection on {bundle_name(k)} diverged: its measure is {connection.sigma.value:.3g}")
@@ -192,17 +178,28 @@ class _Objective(PhiObjective):
     """The phi model's free overall scale would stand in for a slope, so it is held at 1."""
 
     def gradients(self, step: int) -> list[Tensor]:
-        self.parameters[-1][-1] = 0
+        self.parameters[0][-1] = 0
         gradients = super().gradients(step)
-        gradients[-1][-1] = 0
+        gradients[0][-1] = 0
         return [gradient / SMALL for gradient in gradients]
+
+
+def _shared_group(metric: Metric, k: Ints) -> Group | None:
+    """The symmetries of X that fix the bundle, if the metric has them too."""
+    group, z = Group.found(metric.manifold, metric.kahler_moduli, k.astype(float)), tuning_points(metric.manifold).z[:8]
+    if not has_few_invariants(metric.quotient, group):
+        return None
+    plain, *moved = (
+        _source(Frames.at(metric, at, curvature=True), k) for at in [z, *(g(z) for g in group.all_generators)]
+    )
+    return group if np.allclose(moved, plain, rtol=0, atol=1e-6 * np.abs(plain).max()) else None
 
 
 def _network(metric: Metric, k: Ints, settings: ConnectionOptions, seed: int) -> Potential:
     manifold, sizes = metric.manifold, FitOptions(steps=settings.steps, width=settings.width)
-    (width, batch, rate), rng = sizes.completed(), stream("connection", manifold.key, k, seed)
-    inputs = Inputs.calibrated(metric.quotient, tuning_points(manifold).z)
-    network = PhiNetwork(len(inputs), width, sizes.depth, torch.Generator().manual_seed(int(rng.integers(2**62))))
+    (_, batch, rate), rng = sizes.completed(), stream("connection", manifold.key, k, seed)
+    inputs = Inputs.calibrated(metric.quotient, tuning_points(manifold).z, _shared_group(metric, k))
+    network = PhiNetwork(len(inputs), sizes.widths, torch.Generator().manual_seed(int(rng.integers(2**62))))
     replay = _Linearised(metric, k, inputs, drawn(manifold, seed, "connection"), rng)
     training, unit = Training(_Objective(network, replay, batch)), replay.unit
     training.objective.error = SMALL

@@ -10,6 +10,7 @@ from cyscan.arrays import Floats, Ints
 from cyscan.catalogs.documents import validate
 from cyscan.errors import OutOfScope
 from cyscan.metrics.metric import Metric, blocks
+from cyscan.metrics.symmetries import Group, as_symmetries
 from cyscan.observables.basis import Basis, whitening
 from cyscan.observables.measures import Frames, point_count, points_for
 from cyscan.observables.options import SpectrumOptions
@@ -72,8 +73,10 @@ def spectrum(metric: Metric, points: Points | int | None = None, seed: int = 0, 
     settings = validate(SpectrumOptions, options | point_count(points))
     with one_thread():
         points = points_for(metric, points or settings.size, seed)
-        basis = Basis.of(metric.quotient, settings.basis)
-        means, masses, stiffnesses = _matrices(metric, basis, points, basis.sectors() * settings.symmetry)
+        basis = Basis.of(metric.quotient, settings.basis, deck := _deck_group(metric))
+        sectors = basis.sectors() * (settings.symmetry and deck is None)
+        means, masses, stiffnesses = _matrices(metric, basis, points, sectors)
+        stiffnesses /= metric.sheets ** (1 / metric.manifold.dimension)  # X/G at unit volume is a larger X
         mass, stiffness = (matrices.mean(0, dtype=float) for matrices in (masses, stiffnesses))
         values, vectors = _solve(mass, stiffness)
         coarse = np.ix_(*[basis.ranks < COARSE * len(basis)] * 2)
@@ -114,6 +117,14 @@ def spectrum(metric: Metric, points: Points | int | None = None, seed: int = 0, 
         means=means,
         coefficients=vectors[:, : count - 1],
     )
+
+
+def _deck_group(metric: Metric) -> Group | None:
+    if metric.deck is None:
+        return None
+    if not (elements := as_symmetries(metric.deck)):
+        raise OutOfScope("the spectrum of a quotient needs an action by permutations and phases; change coordinates")
+    return Group.listed(metric.manifold, elements)
 
 
 def _matrices(metric: Metric, basis: Basis, points: Points, sectors: Ints) -> tuple[Floats, Floats, Floats]:

@@ -19,7 +19,7 @@ def volume(metric: Metric, points: Points | int = VOLUME_POINTS, seed: int = 0) 
     with one_thread():
         points = points_for(metric, points, seed)
         density = [Frames.at(metric, points.z[block], np.float32).density for block in blocks(len(points))]
-    return points.integral(np.concatenate(density) * metric.manifold.volume(metric.kahler_moduli))
+    return points.integral(np.concatenate(density) * metric.volume)
 
 
 def slopes(metric: Metric, bundles: Any = None, points: Points | int = VOLUME_POINTS, seed: int = 0) -> list[Estimate]:
@@ -37,4 +37,5 @@ def slopes(metric: Metric, bundles: Any = None, points: Points | int = VOLUME_PO
     with one_thread():
         drawn = points_for(metric, points, seed)
         values = np.concatenate(list(map(integrands, blocks(len(drawn)))))
-        return [drawn.integral(values @ k * math.factorial(n - 1) * metric.quotient.size ** (n - 1)) for k in charges]
+        values *= math.factorial(n - 1) * metric.quotient.size ** (n - 1) / metric.sheets
+        return [drawn.integral(values @ k) for k in charges]

@@ -27,9 +27,11 @@ def save_metric(metric: "FittedMetric", folder: str | os.PathLike[str]) -> None:
 
 def write_metric(metric: "FittedMetric", folder: Path) -> None:
     geometry = {**metric.manifold.to_json(), "kahler_moduli": metric.kahler_moduli.tolist()}
-    write_group(
-        folder, "metric", {"geometry": geometry, **metric.description(), "report": metric.report}, metric.arrays()
-    )
+    attributes = {"geometry": geometry, **metric.description(), "report": metric.report}
+    arrays = metric.arrays() | {"curve": metric.curve}
+    if metric.deck is not None:
+        attributes["sheets"], arrays["deck"] = metric.sheets, metric.deck
+    write_group(folder, "metric", attributes, arrays)
 
 
 def load_metric(folder: str | os.PathLike[str], network: "Network | None" = None) -> "FittedMetric":
@@ -38,9 +40,9 @@ def load_metric(folder: str | os.PathLike[str], network: "Network | None" = None
     Stored data never runs code, so a metric that was fitted with your own `network` needs that again.
     """
     from cyscan.metrics.algebraic import AlgebraicMetric
+    from cyscan.metrics.descent import AveragedMetric
     from cyscan.metrics.phi import PhiMetric
     from cyscan.metrics.quotient import Quotient
-    from cyscan.metrics.symmetries import SymmetricMetric
 
     group = Group(folder, "metric")
     attributes = group.attributes
@@ -53,11 +55,12 @@ def load_metric(folder: str | os.PathLike[str], network: "Network | None" = None
     if "inputs" in attributes:
         metric = _ansatz(quotient, group, network)
     elif attributes["model"] == "phi":
-        metric = PhiMetric.restored(quotient, group)
+        metric = PhiMetric.restored(quotient, group, "region" in attributes)
     else:
-        metric = AlgebraicMetric(quotient, attributes["model"], group["exponents"], group["matrix"])
-    if "symmetry" in attributes:
-        metric = SymmetricMetric(metric, attributes["symmetry"])
+        metric = AlgebraicMetric(quotient, attributes["model"], group["exponents"], group["entries"])
+    if "sheets" in attributes:
+        metric.deck = group["deck"]
+        metric = AveragedMetric(metric, group["deck"]) if "averaged" in attributes else metric
     metric.curve, metric.report = group["curve"], attributes["report"]
     return metric
 

@@ -8,6 +8,7 @@ import torch
 from geometries import as_fan, orbifold_chart_case
 
 import cyscan
+from cyscan.metrics.formulas import Kind
 from cyscan.metrics.inputs import Inputs
 from cyscan.metrics.metric import Metric
 from cyscan.metrics.network import PhiNetwork
@@ -25,7 +26,7 @@ def random_metric(geometry, size=0.05):
     z = cyscan.sample(manifold, 500).z
     inputs = Inputs.calibrated(tuned_quotient(manifold, 1.7 * manifold.kahler_class()), z)
     generator = torch.Generator().manual_seed(0)
-    network = PhiNetwork(len(inputs), 16, 3, generator)
+    network = PhiNetwork(len(inputs), (48, 16, 32), generator)
     network.last.detach().normal_(std=size, generator=generator)
     return PhiMetric(inputs, network), z
 
@@ -56,26 +57,26 @@ def potential(metric, x):
     x = x * (gauge @ charges / 2).exp()
     reference = -(torch.log1p(-bend * x.abs().square()) / bend).sum() - t @ gauge
 
-    def section(row):
-        root, axes, _, _ = functions.builder._rows[row]
-        polynomial = dict(zip(functions.equations, in_x(quotient))).get(root) or (
-            functions.builder.exponents(root),
-            np.prod(quotient.equations.units ** -functions.builder.exponents(root), axis=1),
-        )
-        for axis in axes:
-            polynomial = derivative(polynomial, axis)
-        return value(polynomial, x)
-
-    norms = [sum(weight * section(row).abs().square() for row, weight in norm.items()) for norm in functions.norms]
-    features = [(norm + floor).log() if floor else norm for norm, floor in zip(norms, inputs.floors)]
-    for one, two, below in functions.pairs:
-        product = section(one) * section(two).conj() / (features[below].exp() if below >= 0 else 1)
-        features += [product.real, product.imag]
-    slopes = jacobian(in_x(quotient), x)
-    features += [(slopes @ slopes.mH + torch.tensor(np.diag(ridge))).det().real.log() for ridge in inputs.ridges]
+    polynomials, nodes, slopes = {}, [], jacobian(in_x(quotient), x)
+    for number, (kind, terms) in enumerate(functions.formulas.nodes):
+        a, b, c = terms[0]
+        if kind in (Kind.EQUATION, Kind.DERIVATIVE):
+            polynomials[number] = in_x(quotient)[a] if kind == Kind.EQUATION else derivative(polynomials[a], b)
+            nodes.append(value(polynomials[number], x))
+        elif kind == Kind.COORDINATE:
+            nodes.append(x[a] / quotient.equations.units[a])
+        elif kind == Kind.FORM:
+            nodes.append(sum(c * nodes[a] * nodes[b].conj() for a, b, c in terms).real)
+        elif kind == Kind.DETERMINANT:
+            nodes.append((slopes @ slopes.mH + torch.tensor(np.diag([c for _, _, c in terms]))).det().real.log())
+        elif kind in (Kind.TIMES, Kind.PRODUCTS):
+            nodes.append(sum((c or 1) * nodes[a] * nodes[b] for a, b, c in terms))
+        else:
+            nodes.append((nodes[a] + c).log() if kind == Kind.LOG else 1 / (nodes[a] + c))
+    features = [nodes[number] for number in functions.outputs]
     scaled = (torch.stack(features) - torch.tensor(inputs.affine[0])) * torch.tensor(inputs.affine[1])
     given = torch.cat([scaled, torch.zeros(len(inputs) - len(scaled) - 1), torch.ones(1)])
-    first, hidden, last = (parameter.detach().double() for parameter in metric.network.parameters())
+    last, first, *hidden = (parameter.detach().double() for parameter in metric.network.parameters())
 
     def activation(z):
         return z * (1 + z / (1 + z * z).sqrt()) / 2

@@ -6,7 +6,6 @@ from geometries import within
 from scan.scanning import scan_here
 
 import cyscan
-from cyscan.metrics.symmetries import symmetry_group
 from cyscan.observables.volumes import slopes
 
 PAPER = Path(__file__).parents[2] / "jobs" / "paper_equation_53.json"  # Z3 x Z3, and real coefficients
@@ -16,7 +15,7 @@ def test_donaldsons_metric_is_balanced_on_other_points():
     """Its sections are orthonormal. At degree 5 on the quartic, four combinations of the 56 monomials vanish on X."""
     metric = cyscan.fit_metric("[[4]]", model="donaldson", degree=5, points=2000)
     points = cyscan.sample("[[4]]", 50_000)
-    values, vectors = np.linalg.eigh(metric.matrix.toarray())
+    values, vectors = np.linalg.eigh(metric.matrix)
     assert (values > 1e-9 * values.max()).sum() == 52
     s = (vectors * np.sqrt(values.clip(0)))[:, 4:].T @ metric.values(metric.quotient.chart(points.z).x)
     gram = s * (points.weight / np.square(np.abs(s)).sum(0)) @ s.conj().T / points.weight.sum()
@@ -47,18 +46,8 @@ def test_what_has_no_small_bundle_is_refused(t, degree, cause):
         cyscan.fit_metric("bicubic", t, model="algebraic", degree=degree, points=1000)
 
 
-@pytest.mark.parametrize(
-    ("geometry", "most", "order"), [("fermat-quartic", 32, 32), ("quintic", 10, 1), (PAPER, 64, 18)]
-)
-def test_symmetries_map_the_manifold_to_itself(geometry, most, order):
-    manifold = cyscan.load_geometry(geometry)
-    group, z = symmetry_group(manifold, most), cyscan.sample(manifold, 3).z
-    assert len(group) == order
-    assert max(manifold.polynomials[0].residuals(symmetry(z)).max() for symmetry in group) < 1e-12
-
-
 def test_a_scan_compares_models_and_goes_on_past_one_that_fails(tmp_path):
-    fits = [{"model": "donaldson", "degree": 50}, {"model": "algebraic", "degree": 4}, {"steps": 30}]
+    fits = [{"model": "donaldson", "degree": 50}, {"model": "algebraic", "degree": 4}, {"steps": 30, "symmetry": False}]
     stages = {"sample": {"points": 2000}, "models": {"fits": fits, "ricci_points": 1000}}
     table = scan_here({"geometries": {"list": ["fermat-quintic"]}, "stages": stages}, tmp_path).table("models")
     assert list(table["model"]) == ["donaldson", "algebraic", "phi"]

@@ -5,9 +5,10 @@ from torch import nn
 
 import cyscan
 from cyscan.catalogs.documents import validate
-from cyscan.metrics.attempts import NetworkAttempt, Recipe
+from cyscan.metrics.attempts import NetworkAttempt
 from cyscan.metrics.budget import FitOptions
 from cyscan.metrics.perceptron import derivatives, perceptron
+from cyscan.metrics.recipe import Recipe
 from cyscan.observables.curvature import ricci_measure, riemann
 from cyscan.observables.volumes import slopes
 
@@ -141,7 +142,7 @@ def test_adam_and_sgd_lower_sigma(options):
     [
         TINY | {"model": "matrix", "reference": "sections"},
         TINY | {"inputs": "global"},
-        TINY | {"symmetry": 2},
+        TINY | {"symmetry": False},
         {"model": "algebraic", "degree": 2, "points": 1000},
     ],
 )

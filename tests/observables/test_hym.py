@@ -3,7 +3,6 @@ import pytest
 
 import cyscan
 from cyscan.metrics.stencils import stencil
-from cyscan.metrics.symmetries import SymmetricMetric
 from cyscan.observables.hym import hym_connection
 
 
@@ -12,11 +11,8 @@ def connection(request, bicubic):
     if request.param == "symmetric":  # the Fermat bicubic's permutations, phases and conjugation
         terms = "x0^3 x3^3 + x1^3 x4^3 + x2^3 x5^3 + 0.7 x0^3 x4^3 + 0.7 x1^3 x5^3 + 0.7 x2^3 x3^3"
         extra = " + 0.2 x0^3 x5^3 + 0.2 x1^3 x3^3 + 0.2 x2^3 x4^3 + 1.5 x0 x1 x2 x3 x4 x5"
-        metric = cyscan.fit_metric(
-            {"ambient": [2, 2], "polynomials": [terms + extra]}, steps=200, points=2000, symmetry=6
-        )
-        assert isinstance(metric, SymmetricMetric)
-        assert len(metric.group) == 6
+        metric = cyscan.fit_metric({"ambient": [2, 2], "polynomials": [terms + extra]}, steps=200, points=2000)
+        assert metric.report["symmetry_order"] > 6
         return hym_connection(metric, [1, -1], 1000, steps=400)
     return hym_connection(bicubic, [1, -1], 2000, method=request.param, steps=400, basis=200)
 
