@@ -28,17 +28,18 @@ ITERATIONS = 30  # the most by default
 USUAL_SECTIONS, MAX_SECTIONS = 130, 1000  # of Donaldson's model
 MAX_PARAMETERS, MAX_ENTRIES = 5000, 200_000  # of the other: real numbers in H, and its entries that are not zero
 USUAL_ENTRIES = 40_000  # beyond it, the metric is slow to evaluate
+SYMMETRIC = 12  # symmetries per dimension, as a factor
 KEPT_BYTES = 2**29  # of the training points' jets
 
 
 class AlgebraicMetric(FittedMetric):
-    """`entries` has the row, the column, Re and Im of each c in the sum of Re(c s_i conj(s_j)). The s_i are monomials in x / units."""
+    """The sum is of Re(c s_i conj(s_j)), and `entries` has i, j, Re c and Im c. The s_i are monomials in x / units."""
 
     def __init__(self, quotient: Quotient, model: str, exponents: Ints, entries: Floats | None = None) -> None:
         super().__init__(quotient)
         self.model, self.exponents, self.entries = model, exponents, entries
-        bundle = self.manifold.ambient.charges @ exponents[0]
-        self.factor = float(quotient.t @ bundle / (bundle @ bundle) / quotient.size)
+        self.bundle = self.manifold.ambient.charges @ exponents[0]
+        self.factor = float(quotient.t @ self.bundle / (self.bundle @ self.bundle) / quotient.size)
         self._sum: Functions | None = None
 
     def use(self, matrix: Any) -> None:
@@ -60,12 +61,12 @@ class AlgebraicMetric(FittedMetric):
         powers = np.cumprod([np.ones_like(x), *[x] * self.exponents.max()], axis=0)
         return math.prod(powers[column, i] for i, column in enumerate(self.exponents.T))  # type: ignore[return-value]
 
-    def from_jets(self, jets: Floats) -> Complexes:
-        """The metric, from the jets of the sum. The bundle's own curvature gives the quotient metric."""
+    def from_jets(self, chart: Chart, jets: Floats) -> Complexes:
+        """The metric, from the jets of the sum, which are covariant: the bundle's curvature is added back."""
         n, jets = self.manifold.dimension, jets / jets[:, :1]
         d = jets[:, 1 : 1 + n] + 1j * jets[:, 1 + n : 1 + 2 * n]
-        hessian = unpacked(jets[:, 1 + 2 * n :].reshape(-1, n, n)) - d[:, :, None] * d[:, None].conj()
-        return np.eye(n) + self.factor * hessian
+        hessian = unpacked((jets[:, 1 + 2 * n :] + self.bundle @ chart.curvature).reshape(-1, n, n))
+        return self.factor * (hessian - d[:, :, None] * d[:, None].conj())
 
     def local(self, z: Complexes, dtype: Any = np.float64, **wanted: bool) -> tuple[Chart, Complexes]:
         if self._sum is None:
@@ -75,7 +76,8 @@ class AlgebraicMetric(FittedMetric):
             ]
             self._sum = Functions(self.quotient, formulas, [formulas.form(terms)])
         jets = np.empty((len(z), (self.manifold.dimension + 1) ** 2, 1))
-        return self._sum.evaluate(z, jets, **wanted), self.from_jets(jets[:, :, 0])
+        chart = self._sum.evaluate(z, jets, **wanted | {"curvature": True})
+        return chart, self.from_jets(chart, jets[:, :, 0])
 
     def description(self) -> dict[str, Any]:
         return {"model": self.model}
@@ -118,6 +120,16 @@ def chosen_sections(group: Group, t: Floats, model: str, degree: int | None, sec
         )
         raise OutOfScope(f"at degree {degree}, the model {model} has more than its limit of {limit}")
     return degree, exponents
+
+
+def suits(group: Group, t: Floats) -> bool:
+    """Whether X is so symmetric that this model, at a degree that is quick, is far better than a network."""
+    if group.order < SYMMETRIC**group.manifold.dimension:
+        return False
+    try:
+        return chosen_sections(group, t, "algebraic", None, 10)[0] >= 8
+    except OutOfScope:
+        return False
 
 
 def training_size(parameters: float) -> int:
@@ -178,10 +190,10 @@ def minimise(forms: InvariantForms, metric: AlgebraicMetric, points: Points) -> 
         """The energy, eta / <eta>, and the derivatives of log eta."""
         eta, slopes = np.empty(len(points)), np.empty((len(points), len(theta)))
         for block in blocks(len(points), BLOCK):
-            chart, jets = found = kept.get(block.start) or forms.functions.jets(points.z[block])
+            chart, jets = found = kept.get(block.start) or forms.functions.jets(points.z[block], curvature=True)
             if jets[0].nbytes * block.stop <= KEPT_BYTES:
                 kept[block.start] = found
-            g = metric.from_jets(total := jets @ (theta * forms.scales))
+            g = metric.from_jets(chart, total := jets @ (theta * forms.scales))
             if not ((eigenvalues := np.linalg.eigvalsh(g)).min() > 0 and total[:, 0].min() > 0):
                 return math.inf, eta, slopes
             eta[block], inverse, total = np.exp(chart.log_eta) * eigenvalues.prod(1), np.linalg.inv(g), total.T

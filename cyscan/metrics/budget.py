@@ -42,6 +42,7 @@ class FitOptions(Model):
     """`steps`, `epochs` and `seconds` are budgets. With a target `sigma`, the budget is the most that may be spent."""
 
     model: Annotated[ModelName, BeforeValidator(_model_name)] = "phi"
+    automatic: bool | None = None  # that no model was named, so that a very symmetric manifold may get `algebraic`
     preset: Literal["paper", "paper-toric"] | None = None
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:[0-9]+)?)$")] = "cpu"
     strict: bool | None = None  # false: return a metric that fails its checks, undamped
@@ -86,13 +87,22 @@ class FitOptions(Model):
             del preset["width"]
         return preset | {name: value for name, value in given.items() if value is not None}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _unnamed(cls, given: Any) -> Any:
+        free = isinstance(given, dict) and {k for k, value in given.items() if value is not None} <= {
+            "seconds",
+            "strict",
+        }
+        return given | {"automatic": True} if free else given
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         self.the_one_of("steps", "epochs", "seconds", optional=True)
         given = self.model_dump(exclude_defaults=True).keys()
         unused = {"degree"} | ({"width", "depth", "initial_scale"} if self.network else set())
         if self.classical:
-            unused = given - {"model", "strict", "steps", "seconds", "train_points", "degree", "symmetry"}
+            unused = given - {"model", "strict", "steps", "seconds", "train_points", "degree", "symmetry", "automatic"}
         if wrong := sorted(unused & given):
             whose = "your own network" if self.network and not self.classical else f"the model {self.model}"
             raise InputError(f"{'preset' if 'preset' in wrong else wrong[0]} does not apply to {whose}")

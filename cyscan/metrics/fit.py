@@ -8,6 +8,7 @@ from cyscan.catalogs.documents import validate
 from cyscan.catalogs.load import load_geometry
 from cyscan.errors import FitError, InputError
 from cyscan.geometry.calabi_yau import CalabiYau
+from cyscan.metrics import algebraic
 from cyscan.metrics.attempts import ClassicalAttempt, NetworkAttempt, Watch, device_named
 from cyscan.metrics.budget import MIN_POINTS, FitOptions
 from cyscan.metrics.descent import covering, descended
@@ -87,6 +88,12 @@ def _fit(first: Recipe, points: Points | int, watch: Watch, trainer: Trainer | N
     points = points if isinstance(points, Points) else sample(manifold, points, first.seed)
     if len(points) < MIN_POINTS:
         raise InputError(f"checking a metric takes at least {MIN_POINTS} points, not {len(points)}")
+    if (
+        settings.automatic
+        and not (trainer or first.start or first.region)
+        and algebraic.suits(first.symmetries, first.t)
+    ):
+        first = replace(first, settings=(settings := settings.model_copy(update={"model": "algebraic"})))
     reference, seconds = measure(Metric(Quotient(manifold, first.t)), points).sigma, 0.0
     for number in range(ATTEMPTS):
         fit, converged = _trained(replace(first, number=number), trainer, watch)

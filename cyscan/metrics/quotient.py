@@ -128,9 +128,9 @@ class Functions:
         chart.log_eta[...] += self.quotient.equations.log_eta_offset
         return chart
 
-    def jets(self, z: Complexes) -> tuple[Chart, Floats]:
+    def jets(self, z: Complexes, curvature: bool = False) -> tuple[Chart, Floats]:
         out = np.empty((len(z), (self.quotient.manifold.dimension + 1) ** 2, len(self)))
-        return self.evaluate(z, out), out
+        return self.evaluate(z, out, curvature=curvature), out
 
     def values(self, z: Complexes) -> Floats:
         return self.jets(z)[1][:, 0]
