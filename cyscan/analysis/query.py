@@ -39,7 +39,7 @@ class Query:
     ) -> None:
         self.store, self.name, self.limit, schema = store, table, limit, store.schema(table)
         if not schema.names:
-            raise InputError(f"{store.folder} holds a single fit, and no rows")
+            raise InputError(f"{store.folder} holds one training, and no rows")
         if limit is not None and limit < 0:
             raise InputError(f"the limit cannot be negative, as {limit} is")
         with located("where"):

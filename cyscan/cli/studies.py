@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext, redirect_stdout
 from enum import StrEnum
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO, cast
 
 import typer
 
@@ -92,7 +92,7 @@ def query(
     form = Format.json if as_json else form or Format(export.format_of(out) if out else "table")
     if form == Format.parquet and not out and sys.stdout.isatty():
         raise InputError("Parquet is binary: give --out, or redirect the output")
-    options = {"where": where, "run": run, "sort": sort, "limit": limit}
+    options: dict[str, Any] = {"where": where, "run": run, "sort": sort, "limit": limit}
     options |= {"group": group, "aggregate": aggregate, "having": having}
     asked = opened.query(table, columns=columns, **options)
     if form == Format.table and not columns and not asked.grouping:
@@ -101,7 +101,7 @@ def query(
     with export.new_file(out) if out else nullcontext(stdout) as stream, _scheduler(address):
         _warn(opened.store.unfinished())
         if form == Format.table:
-            with redirect_stdout(codecs.getwriter("utf-8")(stream)):
+            with redirect_stdout(cast(TextIO, codecs.getwriter("utf-8")(stream))):
                 print_rows(asked)
         else:
             export.WRITERS[form](asked.batches(), asked.schema, stream)

@@ -43,15 +43,15 @@ def training_curve(place: Any) -> np.ndarray:
 class Parent:
     """The folder's own run. One whose parameters no longer hold gives way to a new one."""
 
-    def __init__(self, store: StudyStore, name: str, parameters: Mapping[str, Any]) -> None:
-        self.store, self.runs, self._name, self._parameters = store, Runs(store, create=True), name, _texts(parameters)
-        self.client = self.runs.client
+    def __init__(self, store: StudyStore) -> None:
+        self.store, self.runs = store, Runs(store, create=True)
+        self.client, self._parameters = self.runs.client, _texts(flattened(store.header["settings"]))
         self._claim()
 
     def _claim(self) -> None:
         content, found = digest(self._parameters), list(parents(self.runs))
         fits = (run for run in found if _tag(run, "content") == content or _within(run.data.params, self._parameters))
-        self.run = next(fits, None) or self.create(self._name, {"cyscan.kind": "parent"})
+        self.run = next(fits, None) or self.create(self.store.header["name"], {"cyscan.kind": "parent"})
         self.id = self.run.info.run_id
         tags = {"cyscan.content": content, "cyscan.folder": str(self.store.folder)}
         if not _within(tags, self.run.data.tags):
@@ -115,8 +115,7 @@ class Mirror(Parent):
     """`changes` counts the children that were `added`, `updated` and `removed`."""
 
     def __init__(self, store: StudyStore) -> None:
-        header = store.header
-        super().__init__(store, header["name"], flattened(header["settings"]))
+        super().__init__(store)
         self.changes: Counter[str] = Counter()
         self._wanted: set[str] = set()
 

@@ -16,7 +16,6 @@ from cyscan.store.folders import published
 from cyscan.store.study import StudyStore
 
 PAGE = 1000
-UUID_FILE = "mlflow.uuid"  # names the runs of a folder that is no study, such as a classifier's
 PRIVATE = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # MLflow would repeat a POST whose answer was lost, and so double a run
@@ -49,6 +48,8 @@ def explained() -> Iterator[None]:
         yield
     except CyscanError:
         raise
+    except OSError as error:  # which may be the study's
+        raise CyscanError(one_line(error)) from None
     except Exception as error:
         bad_input = getattr(error, "error_code", None) == "INVALID_PARAMETER_VALUE"
         raise (InputError if bad_input else CyscanError)(f"MLflow: {one_line(error)}") from None
@@ -58,7 +59,7 @@ class Runs:
     """The runs of one folder: at MLFLOW_TRACKING_URI, or else in its own database, which `create` makes if need be."""
 
     def __init__(self, store: StudyStore, create: bool = False) -> None:
-        self.store, self.uuid, self.uri = store, _uuid(store), os.environ.get("MLFLOW_TRACKING_URI", "")
+        self.store, self.uuid, self.uri = store, store.header["uuid"], os.environ.get("MLFLOW_TRACKING_URI", "")
         self.name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "cyscan"
         self.artifacts = None if self.uri else (store.local / "mlflow-artifacts").as_uri()
         self.uri = self.uri or self._database(create)
@@ -84,19 +85,13 @@ class Runs:
             return
         condition = f"tags.`cyscan.study` = '{self.uuid}'" + f" and {condition}" * bool(condition)
         options = {"max_results": min(page, PAGE), "order_by": list(order) or ["start_time"]}
-        token, seen = None, set()
+        token, seen = None, set[str]()
         while True:
             found = self.client.search_runs([experiment.experiment_id], condition, page_token=token, **options)
             yield from (run for run in found if run.info.run_id not in seen)
             seen.update(run.info.run_id for run in found)
             if not (token := found.token):
                 return
-
-
-def _uuid(store: StudyStore) -> str:
-    if not store.exists and isinstance(store.folder, Path) and (store.folder / UUID_FILE).is_file():
-        return (store.folder / UUID_FILE).read_text().strip()
-    return store.header["uuid"]
 
 
 def _sqlite(database: Path) -> str:

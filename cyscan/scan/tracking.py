@@ -1,12 +1,10 @@
 """Keep MLflow up to date: during a scan or a training, which never wait for it, and afterwards from the store."""
 
 import itertools
-import os
 import queue
 import sys
 import threading
 import time
-import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -17,8 +15,8 @@ from cyscan.catalogs.documents import flattened
 from cyscan.errors import CyscanError
 from cyscan.progress import progress_bar
 from cyscan.scan.mirror import CURVE, Curves, Mirror, Parent, parents, training_curve
-from cyscan.scan.runs import UUID_FILE, Runs, explained, imported, one_line
-from cyscan.store.folders import published
+from cyscan.scan.runs import Runs, explained, imported, one_line
+from cyscan.store.places import MARK
 from cyscan.store.study import StudyStore
 
 RETRY_SECONDS = 20
@@ -111,7 +109,7 @@ def sync(store: StudyStore) -> dict[str, Any]:
                 mirror.log_shard(shard)
                 bar.advance(1)
         if not store.header["shards"]:
-            _log_trained_metric(mirror)
+            _log_training(mirror)
         elif whole:
             mirror.finish(store.counts())
         else:
@@ -121,14 +119,23 @@ def sync(store: StudyStore) -> dict[str, Any]:
     return {"run_id": mirror.id} | {change: mirror.changes[change] for change in ("added", "updated", "removed")}
 
 
-def _log_trained_metric(mirror: Mirror) -> None:
-    """The folder of a fit under Ray Train is a study with no shards, and holds the metric itself."""
+def _log_training(mirror: Mirror) -> None:
+    """The folder of a training is a study with no shards. Once done, it holds a metric or a classifier."""
     from cyscan.store.arrays import Group
+    from cyscan.store.classifiers import MODEL
 
-    if mirror.run.info.status != "FINISHED" and (mirror.store.folder / "zarr.json").exists():
-        curves = {} if CURVE in mirror.run.data.metrics else {CURVE: training_curve(mirror.store.folder)}
-        mirror.log(mirror.id, Group(mirror.store.folder, "metric").attributes["report"], curves=curves)
-        mirror.client.set_terminated(mirror.id)
+    folder = mirror.store.path
+    if mirror.run.info.status == "FINISHED":
+        return
+    if (folder / MARK).exists():
+        curves = {} if CURVE in mirror.run.data.metrics else {CURVE: training_curve(folder)}
+        mirror.log(mirror.id, Group(folder, "metric").attributes["report"], curves=curves)
+    elif (folder / MODEL / MARK).exists():
+        mirror.log(mirror.id, Group(folder / MODEL, "classifier").attributes["report"])
+        _log_artifact(MODEL, folder / MODEL, mirror)
+    else:
+        return
+    mirror.client.set_terminated(mirror.id)
 
 
 def log_report(store: StudyStore, page: str) -> str:
@@ -142,20 +149,13 @@ def log_report(store: StudyStore, page: str) -> str:
 
 
 @contextmanager
-def training_run(
-    place: StudyStore | str | os.PathLike[str], name: str | None = None, parameters: Mapping[str, Any] | None = None
-) -> Iterator[Callable[..., None]]:
-    """The one run of a folder, made or resumed. A study gives its own name and settings as the defaults.
+def training_run(store: StudyStore) -> Iterator[Callable[..., None]]:
+    """The one run of a training's folder, made or resumed.
 
     Gives `log(metrics, curves={name: [(step, value), ...]}, parameters={...}, artifacts={name: file or folder})`.
     What MLflow cannot take is kept for a later call and for the end, and the training goes on.
     """
-    store = place if isinstance(place, StudyStore) else StudyStore(place)
-    header = store.header if store.exists else {"name": store.folder.name, "settings": {}}
-    if not store.exists and not (store.local / UUID_FILE).exists():
-        with published(store.local / UUID_FILE, store.local) as draft:
-            draft.write_text(uuid.uuid4().hex)
-    run = _Training(store, name or header["name"], flattened(header["settings"] if parameters is None else parameters))
+    run = _Training(store)
     run.do(lambda parent: parent.client.update_run(parent.id, "RUNNING"))
     status = "FAILED"
     try:
@@ -169,8 +169,8 @@ def training_run(
 
 
 class _Training:
-    def __init__(self, store: StudyStore, name: str, parameters: Mapping[str, Any]) -> None:
-        self._arguments = store, name, parameters
+    def __init__(self, store: StudyStore) -> None:
+        self._store = store
         self._parent: Parent | None = None
         self._waiting: list[Callable[[Parent], Any]] = []
         self._next_try = 0.0
@@ -191,7 +191,7 @@ class _Training:
         self._waiting.append(action)
         while self._waiting and (now or time.monotonic() >= self._next_try):
             try:
-                self._parent = self._parent or Parent(*self._arguments)
+                self._parent = self._parent or Parent(self._store)
                 self._waiting[0](self._parent)
             except Exception as error:  # whatever MLflow or its database raises
                 refused = getattr(error, "error_code", None) == "INVALID_PARAMETER_VALUE"  # and always will be

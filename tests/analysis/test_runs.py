@@ -8,6 +8,8 @@ from scan.scanning import command, refusal, scan_here, wait_until
 import cyscan
 from cyscan.scan import runs, tracking
 from cyscan.scan.runs import Runs
+from cyscan.store.arrays import write_group
+from cyscan.store.study import StudyStore
 
 
 def assert_mirrors(study):
@@ -134,20 +136,26 @@ def test_a_damaged_database_is_named(copy):
 
 
 def test_a_training_has_one_run_and_keeps_what_mlflow_missed(copy, tmp_path, monkeypatch, capsys):
-    """Its folder is no study, and it shares a database with one."""
+    """It shares a database with a study."""
     monkeypatch.setenv("MLFLOW_TRACKING_URI", Runs(copy.store).uri)
-    (folder := tmp_path / "training").mkdir()
-    with pytest.raises(KeyboardInterrupt), tracking.training_run(folder, "mlp", {"width": 8}) as log:  # noqa: PT012
+    store = StudyStore(folder := tmp_path / "training")
+    with store.driven({"name": "mlp", "settings": {"width": 8}, "tables": {"main": {}}, "shards": 0}):
+        write_group(folder / "model", "classifier", {"report": {"accuracy": 0.9, "confusion": [1]}}, {})
+    with pytest.raises(KeyboardInterrupt), tracking.training_run(store) as log:  # noqa: PT012
         with monkeypatch.context() as patch:
             patch.setattr(MlflowClient, "log_batch", None)
             log(curves={"loss": [(1, 0.5)]})
         raise KeyboardInterrupt
     assert "goes on without MLflow" in capsys.readouterr().err
-    with tracking.training_run(folder, "mlp", {"width": 8}) as log:
-        log({"accuracy": 0.9}, {"loss": [(2, 0.25)]}, {"late": 1}, {"model": folder})
+    with tracking.training_run(store) as log:
+        log({"accuracy": 0.9}, {"loss": [(2, 0.25)]}, {"late": 1}, {"model": folder / "model"})
     (run,) = json.loads(command("runs", folder, "--json").out)
     assert (run["status"], run["params"]) == ("FINISHED", {"width": "8", "late": "1"})
     client = Runs(copy.store).client
     assert [point.value for point in client.get_metric_history(run["run_id"], "loss")] == [0.5, 0.25]
     assert [item.path for item in client.list_artifacts(run["run_id"])] == ["model"]
-    assert len(cyscan.open_study(copy.store.folder).runs()) == 9
+    assert len(copy.runs()) == 9
+    client.delete_run(run["run_id"])
+    (again,) = cyscan.open_study(folder).runs(f"run_id = '{tracking.sync(store)['run_id']}'")
+    assert (again["status"], again["metrics"]) == ("FINISHED", {"accuracy": 0.9})
+    assert "no rows" in refusal("query", folder)

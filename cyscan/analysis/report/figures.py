@@ -115,7 +115,7 @@ def training(curves: Mapping[str, Sequence[np.ndarray]], caption: str) -> Pictur
     axes, count = plot("step", "training σ", span=2), sum(map(len, curves.values()))
     for index, (kind, several) in enumerate(curves.items()):
         for k, curve in enumerate(several):
-            style = {"color": PALETTE[index % len(PALETTE)], "linewidth": 1, "alpha": 0.9 if count < 15 else 0.55}
+            style: dict = {"color": PALETTE[index % len(PALETTE)], "linewidth": 1, "alpha": 0.9 if count < 15 else 0.55}
             named = k == 0 and len(curves) <= len(PALETTE)
             axes.plot(*curve.T, marker="." * (len(curve) == 1), label=kind if named else None, **style)
     drawing.logarithmic(axes, "y")

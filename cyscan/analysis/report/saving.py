@@ -15,7 +15,7 @@ MARK = b'<meta name="generator" content="cyscan report">'
 def write_report(store: StudyStore, out: str | os.PathLike[str] | None) -> tuple[Path, str | None, str]:
     """Returns the file, and MLflow's run or else a warning. Only an earlier report is overwritten."""
     if not store.header["shards"]:
-        raise InputError(f"{store.folder} holds a single fit, and no scan to report on")
+        raise InputError(f"{store.folder} holds one training, and no scan to report on")
     if out is None:
         store.local.mkdir(parents=True, exist_ok=True)
     path = store.local / REPORT if out is None else Path(out).expanduser()

@@ -6,7 +6,7 @@ are a uniform sample.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -103,8 +103,8 @@ def _fits(table: str, rows: pa.Table) -> Summary:
 
 
 def _statistics(numbers: dict[str, np.ndarray]) -> pa.Table:
-    known = {name: finite for name, values in numbers.items() if len(finite := values[~np.isnan(values)])}
-    functions = {"count": len, "sum": np.sum, "min": np.min, "max": np.max}
+    known = {name: values[~np.isnan(values)] for name, values in numbers.items() if not np.isnan(values).all()}
+    functions: dict[str, Callable] = {"count": len, "sum": np.sum, "min": np.min, "max": np.max}
     found = {name: pa.array(map(function, known.values()), pa.float64()) for name, function in functions.items()}
     return pa.table({"name": pa.array(known, pa.string())} | found)
 
