@@ -16,6 +16,7 @@ _HOMES = {
     "euler_integral": "observables.curvature",
     "export_cymetric": "sampling.cymetric",
     "fit_metric": "metrics.fit",
+    "fit_metrics": "metrics.device.together",
     "fit_region": "metrics.fit",
     "free_actions": "quotients.search",
     "hym_connection": "observables.hym",

@@ -53,7 +53,7 @@ class NetworkAttempt:
         self.clock, self.recipe, self.settings, self.team = Stopwatch(), recipe, recipe.settings, team
         self.damping, self._earlier = 1.0, 0.0  # the second is the seconds spent in other processes
         manifold, settings, own = recipe.manifold, recipe.settings, recipe.stream()
-        (_, batch, rate), device, seed = settings.completed(), device_named(settings.device), int(own.integers(2**62))
+        (widths, batch, rate), device, seed = self._sizes(), device_named(settings.device), int(own.integers(2**62))
         self.rate, rng = (
             rate / 3**recipe.number * (WARM_RATE if recipe.start and not settings.learning_rate else 1),
             rng or own,
@@ -70,16 +70,9 @@ class NetworkAttempt:
             self.losses = Losses(self.metric, settings)
             objective = AnsatzObjective(self.losses, source, rng, team)
         else:
-            self.metric = recipe.untrained(seed)
-            inputs, network = self.metric.inputs, self.metric.network.to(device)
-            if recipe.region:
-                objective = PhiObjective(
-                    network, RegionReplay(inputs, recipe.region, recipe.seed, recipe.purpose, rng), batch
-                )
-            else:
-                objective = PhiObjective(network, Replay(inputs, source, rng, team), batch)
-            if recipe.start:
-                objective.centre()
+            self.metric = recipe.untrained(widths, seed)
+            self.metric.network.to(device)
+            objective = self._phi_objective(self.metric, source, rng, batch)
         self.training = Training(
             objective, settings.optimiser or "soap", settings.momentum, settings.schedule != "constant"
         )
@@ -88,6 +81,21 @@ class NetworkAttempt:
         )
         self._run = 0.0, 0.0  # the shares of the budget between which a run is under way
         self._length = min(1, 500 / settings.work) if settings.sigma else 1.0  # of the next run
+
+    def _sizes(self) -> tuple[list[int], int, float]:
+        """The phi model's widths, the batch and the learning rate."""
+        return self.settings.widths, *self.settings.completed()[1:]
+
+    def _phi_objective(self, metric: PhiMetric, source: Source, rng: np.random.Generator, batch: int) -> Objective:
+        recipe = self.recipe
+        if recipe.region:
+            replay: Replay = RegionReplay(metric.inputs, recipe.region, recipe.seed, recipe.purpose, rng)
+        else:
+            replay = Replay(metric.inputs, source, rng, self.team)
+        objective = PhiObjective(metric.network, replay, batch)
+        if recipe.start:
+            objective.centre()
+        return objective
 
     @property
     def seconds(self) -> float:
@@ -153,12 +161,15 @@ class NetworkAttempt:
         self.damping *= factor
         return True
 
+    def _measure(self, points: Points) -> Quality:
+        return measure(self.metric, points)
+
     def checked(self, points: Points) -> Quality:
         self._probe()
-        quality = measure(self.metric, points)
+        quality = self._measure(points)
         if self._damp(quality.min_eigenvalue):
             self._probe()
-            quality = measure(self.metric, points)
+            quality = self._measure(points)
         return quality
 
     def columns(self, points: Points) -> dict[str, Any]:

@@ -182,11 +182,11 @@ class FitOptions(Model):
     @property
     def widths(self) -> list[int]:
         """Of the phi model's layers. For the same work, a wide first layer and narrow later ones do best."""
-        first = self.width or 32 * round(min(16, max(3, 4.5 * (self._length / 3000) ** 0.3)))
+        first = self.width or 32 * round(min(16, max(3, 4.5 * (self.length / 3000) ** 0.3)))
         return [first, *[16 * max(2, round(first / 96))] * (self.depth - 1)]
 
     @property
-    def _length(self) -> int:
+    def length(self) -> int:
         """A fit to a target may stop early, and is sized for a short run."""
         return min(self.work, 6000) if self.sigma else self.work
 

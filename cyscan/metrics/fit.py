@@ -12,6 +12,7 @@ from cyscan.metrics import algebraic
 from cyscan.metrics.attempts import ClassicalAttempt, NetworkAttempt, Watch, device_named
 from cyscan.metrics.budget import MIN_POINTS, FitOptions
 from cyscan.metrics.descent import covering, descended
+from cyscan.metrics.device.attempts import DeviceAttempt, suits
 from cyscan.metrics.metric import FittedMetric, Metric
 from cyscan.metrics.perceptron import Network, name_of
 from cyscan.metrics.quality import measure
@@ -28,6 +29,7 @@ VOLUME_DEVIATIONS = 5
 CLASS_TOLERANCE = 0.02  # for an ansatz that only a loss holds in its class
 
 Trainer = Callable[[Recipe], Mapping[str, Any] | None]  # trains elsewhere: the attempt's state, or None if it diverged
+Trained = tuple[NetworkAttempt | ClassicalAttempt, bool]  # an attempt, and whether it converged
 
 
 def fit_metric(
@@ -57,7 +59,7 @@ def fit_metric(
         manifold, t, deck = covering(manifold, kahler_moduli, action)
     else:
         t = manifold.kahler_class(kahler_moduli)
-    return _fit(
+    return fit_recipe(
         Recipe(manifold, t, settings, seed, 0, network, deck, checked_start(start, manifold)), points, watch, trainer
     )
 
@@ -78,25 +80,24 @@ def fit_region(
     """
     listed = geometries if isinstance(geometries, list | tuple) else [geometries]
     region = Region.spanned([load_geometry(geometry, seed) for geometry in listed], kahler_moduli)
-    return _fit(Recipe(region.manifold, region.t, fit_options(options, None), seed, 0, region=region), points, watch)
+    return fit_recipe(
+        Recipe(region.manifold, region.t, fit_options(options, None), seed, 0, region=region), points, watch
+    )
 
 
 @one_thread()
-def _fit(first: Recipe, points: Points | int, watch: Watch, trainer: Trainer | None = None) -> FittedMetric:
+def fit_recipe(
+    first: Recipe, points: Points | int, watch: Watch, trainer: Trainer | None = None, done: Trained | None = None
+) -> FittedMetric:
+    """`done` is the first attempt, if it has been trained already."""
+    first = first if trainer else with_model(first)
     manifold, settings = first.manifold, first.settings
     device_named(settings.device)
     points = points if isinstance(points, Points) else sample(manifold, points, first.seed)
-    if len(points) < MIN_POINTS:
-        raise InputError(f"checking a metric takes at least {MIN_POINTS} points, not {len(points)}")
-    if (
-        settings.automatic
-        and not (trainer or first.start or first.region)
-        and algebraic.suits(first.symmetries, first.t)
-    ):
-        first = replace(first, settings=(settings := settings.model_copy(update={"model": "algebraic"})))
+    check_points(len(points))
     reference, seconds = measure(Metric(Quotient(manifold, first.t)), points).sigma, 0.0
     for number in range(ATTEMPTS):
-        fit, converged = _trained(replace(first, number=number), trainer, watch)
+        fit, converged = done if done and not number else _trained(replace(first, number=number), trainer, watch)
         seconds += fit.seconds
         fault: str | None = "the fit diverged"
         if converged:
@@ -109,14 +110,27 @@ def _fit(first: Recipe, points: Points | int, watch: Watch, trainer: Trainer | N
     raise FitError(f"no metric in {ATTEMPTS} attempts; in the last, {fault}")
 
 
+def with_model(recipe: Recipe) -> Recipe:
+    """Where the choice is left open, a manifold of enough symmetry gets the algebraic model."""
+    settings = recipe.settings
+    if settings.automatic and not (recipe.start or recipe.region) and algebraic.suits(recipe.symmetries, recipe.t):
+        return replace(recipe, settings=settings.model_copy(update={"model": "algebraic"}))
+    return recipe
+
+
+def check_points(count: int) -> None:
+    if count < MIN_POINTS:
+        raise InputError(f"checking a metric takes at least {MIN_POINTS} points, not {count}")
+
+
 def fit_options(options: Mapping[str, Any], network: Network | None) -> FitOptions:
     return validate(FitOptions, {**options, "network": None if network is None else name_of(network)})
 
 
-def _trained(recipe: Recipe, trainer: Trainer | None, watch: Watch) -> tuple[NetworkAttempt | ClassicalAttempt, bool]:
+def _trained(recipe: Recipe, trainer: Trainer | None, watch: Watch) -> Trained:
     if recipe.settings.classical:
         return (classical := ClassicalAttempt(recipe)), classical.train(watch)
-    fit = NetworkAttempt(recipe)
+    fit = DeviceAttempt(recipe) if trainer is None and suits(recipe) else NetworkAttempt(recipe)
     if trainer is None:
         converged = fit.train(watch)
     elif converged := (state := trainer(recipe)) is not None:

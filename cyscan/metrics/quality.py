@@ -23,7 +23,10 @@ class Quality:
 
 def measure(metric: Metric, points: Points) -> Quality:
     """sigma = <|1 - eta / <eta>|>, the volume over the exact one, and the least eigenvalue, all on the points."""
-    eta, least = _eta(metric, points)
+    return quality_of(*_eta(metric, points), points)
+
+
+def quality_of(eta: Floats, least: float, points: Points) -> Quality:
     residual = eta / points.mean(eta).value - 1
     # The last term carries the error of <eta> into that of sigma; its own mean is zero.
     drift = points.mean(np.sign(residual) * (1 + residual)).value

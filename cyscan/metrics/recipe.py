@@ -88,11 +88,11 @@ class Recipe:
         )
         return Inputs.calibrated(self.quotient, tuning_points(self.manifold).z, group, constants)
 
-    def untrained(self, seed: int) -> PhiMetric:
+    def untrained(self, widths: list[int], seed: int) -> PhiMetric:
         if self.start:
             return self.start.carried(self.manifold, self.t)
         inputs = self.inputs()
-        metric = PhiMetric(inputs, PhiNetwork(len(inputs), self.settings.widths, torch.Generator().manual_seed(seed)))
+        metric = PhiMetric(inputs, PhiNetwork(len(inputs), widths, torch.Generator().manual_seed(seed)))
         metric.placement = self.region and self.region.placement
         return metric
 
