@@ -29,7 +29,7 @@ DEEPEST = 3
 MOST_SURVIVORS = 24  # of Hall's test on a split; a very symmetric one has thousands of copies of a few classes
 SPLIT_DIMENSIONS = (1, 2, 3)
 ROOTS: list[Matrix] = [((5,),), ((4, 2),), ((3, 3),), ((3, 2, 2),), ((2, 2, 2, 2),), ((3,), (3,)), ((2,),) * 4]
-GENERATED_MATRICES = 10_000  # that are looked at
+GENERATED_MATRICES = 2000  # that are looked at
 
 
 class Cicy(NamedTuple):

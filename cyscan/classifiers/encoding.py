@@ -112,7 +112,8 @@ def permuted(encoded: Encoded, places: Tensor) -> Encoded:
     sizes = degrees.sum(2)
     ends, each = sizes.cumsum(1), sizes[:, None].expand_as(rows)
     shifts = torch.empty_like(rows).scatter_(2, rows, each).cumsum(2).gather(2, rows) - ends[:, None]
-    row_of = (coordinates[:, None] >= ends[:, None]).sum(2)  # ROWS for padding, which stays at the end
+    marks = ends.new_zeros(len(ends), NUMBERS).scatter_add_(1, ends, torch.ones_like(ends))
+    row_of = marks[:, :COORDINATES].cumsum(1)  # ROWS for padding, which stays at the end
     slots = coordinates + pad(shifts, (0, 1)).gather(2, row_of[:, None].expand(-1, votes, -1))
     numbers = pad(torch.cat([slots, columns], 2) + 1, (1, 0))  # the new number of each slot, after a 0 for padding
     old = codes % NUMBERS

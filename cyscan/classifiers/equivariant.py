@@ -2,7 +2,7 @@
 
 An action is free when no element of prime order p has a fixed point. For each such element the model passes messages on
 a graph with a node for each cycle of rows and of equations. It sees what the exact search starts from: each row's trace
-beside the bound that its index sets, and how often an equation survives on a fixed component. It tries no component.
+beside the bound that its index sets, and which equations vanish on all fixed components or none. It tries no component.
 """
 
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from cyscan.quotients.fixed_loci import cycle_tables
 from cyscan.quotients.groups import abelian_group
 from cyscan.quotients.indices import trace_bounds
 
-FEATURES = 10  # of a node; the first is 1, or 0 for padding
+FEATURES = 4  # of a node; the first is 1, or 0 for padding
 RELATIONS = 3  # an edge's degree is 1, a multiple of p, or neither
 
 
@@ -87,57 +87,37 @@ def _describe(
 
 @part
 def _rows(spaces: Ints, of_row: Ints, bounds: Ints, features: Floats) -> None:
+    """Whether the row is moved; whether its trace is past the bound; and whether its eigenspaces are all points."""
     prime, lengths = spaces.shape[1], np.bincount(of_row)
     for row, c in enumerate(of_row):
-        least, most, total, squares = spaces[c, 0], 0, 0, 0
+        most, total, squares = 0, 0, 0
         for size in spaces[c]:
-            least, most, total, squares = min(least, size), max(most, size), total + size, squares + size**2
-        moved, bound = lengths[c] > 1, bounds[row]
-        trace = 0 if moved else (prime * squares - total**2) // (prime - 1)  # its modulus squared, as p is 2 or 3
-        beyond = trace > bound**2
-        slack = not moved and trace < bound**2
-        flags = True, moved, beyond, trace > 0 and not beyond, slack, most == 1, most > 2, most == total, least == 0
-        for k, flag in enumerate(flags):
+            most, total, squares = max(most, size), total + size, squares + size**2
+        trace = (prime * squares - total**2) // (prime - 1)  # its modulus squared, as p is 2 or 3
+        for k, flag in enumerate((True, lengths[c] > 1, lengths[c] == 1 and trace > bounds[row] ** 2, most == 1)):
             features[c, k] = flag
-        features[c, len(flags)] = min(total, 4) / 4
 
 
 @part
 def _equations(spaces: Ints, degrees: Ints, targets: Ints, lengths: Ints, features: Floats) -> None:
-    """Equation e survives on the component with eigenvalues t if sum_c degrees[e, c] t_c = targets[e] modulo p."""
-    prime, varying = spaces.shape[1], degrees % spaces.shape[1]
-    for c in range(len(spaces)):
-        if spaces[c, 0] == spaces[c].sum():
-            varying[:, c] = 0
-    odds, before = np.zeros((2, prime)), np.zeros((2, prime))  # of the sum: on any component, and on a largest one
+    """Whether the equation is moved; whether it vanishes on every fixed component; and whether it does on none.
+
+    It survives on the component with eigenvalues t if sum_c degrees[e, c] t_c = targets[e] modulo p.
+    """
+    prime = spaces.shape[1]
     for e in range(len(degrees)):
-        odds[:] = 0
-        odds[:, 0] = 1
+        sums = 1  # a bit for each value that the sum can have
         for c in range(len(spaces)):
-            if varying[e, c]:
-                most = spaces[c].max()
-                for kind in range(2):
-                    for value in range(prime):
-                        before[kind, value], odds[kind, value] = odds[kind, value], 0
-                    for t in range(prime):
-                        for value in range(prime if spaces[c, t] >= (most if kind else 1) else 0):
-                            odds[kind, (value + varying[e, c] * t) % prime] += before[kind, value]
-        features[e, 0], features[e, 1] = 1, lengths[e] > 1
-        for kind in range(2):
-            share = odds[kind, targets[e]] / odds[kind].sum()
-            features[e, 2 + 3 * kind], features[e, 3 + 3 * kind] = share, odds[kind, targets[e]] == 0
-            features[e, 4 + 3 * kind] = odds[kind, targets[e]] == odds[kind].sum()
-        for other in range(len(degrees) if varying[e].any() else 0):  # those that survive with it, or never with it
-            for factor in range(1, prime if other != e else 1):
-                c = 0
-                while c < len(spaces) and varying[e, c] == factor * varying[other, c] % prime:
-                    c += 1
-                if c == len(spaces):
-                    features[e, 8 + (targets[e] != factor * targets[other] % prime)] += 0.5
+            shifted = 0
+            for t in range(prime):
+                shifted |= sums << (degrees[e, c] * t % prime) if spaces[c, t] else 0
+            sums = (shifted | shifted >> prime) % (1 << prime)
+        for k, flag in enumerate((True, lengths[e] > 1, (sums >> targets[e]) % 2 == 0, sums == 1 << targets[e])):
+            features[e, k] = flag
 
 
 class _Update(nn.Module):
-    """The nodes of one kind, from the sum of their neighbours under each relation."""
+    """The nodes of one kind, from the mean of their neighbours under each relation."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -159,7 +139,8 @@ class Equivariant(nn.Module):
     def forward(self, graphs: Graphs) -> Tensor:
         rows, equations = (layer(nodes) for layer, nodes in zip(self.inputs, graphs))
         relations = torch.arange(1, 1 + RELATIONS, device=rows.device)[:, None]
-        down, up = ((edges[..., None, :] == relations).flatten(2, 3) / 2 for edges in (graphs.edges, graphs.edges.mT))
+        links = ((edges[..., None, :] == relations).flatten(2, 3) for edges in (graphs.edges, graphs.edges.mT))
+        down, up = (own / own.sum(3, keepdim=True).clamp(min=1) for own in links)
         for to_equations, to_rows in zip(self.to_equations, self.to_rows):
             equations = to_equations(equations, rows, down)
             rows = to_rows(rows, equations, up)

@@ -18,15 +18,15 @@ def rate(values: Floats, weights: Floats, clusters: Ints) -> Rate:
     """A weighted mean of numbers in [0, 1], with Korn and Graubard's interval.
 
     That is Clopper and Pearson's, for the sample size that the scatter between clusters implies. The size is at most
-    the effective number of values; and where nothing scatters, as with no error at all, it is that of the clusters.
+    the effective number of values; and where nothing scatters, as with no error at all, it is the number of clusters.
     """
     weights, clusters = weights / weights.sum(), np.unique(clusters, return_inverse=True)[1]
     mean, count = float(np.clip(weights @ values, 0, 1)), clusters.max() + 1
-    size = 1 / np.square(np.bincount(clusters, weights)).sum()
+    size, most = float(count), 1 / np.square(weights).sum()
     if np.ptp(values) and count > 1:
         variance = np.square(np.bincount(clusters, weights * (values - mean))).sum() * count / (count - 1)
-        size = max(1, min(mean * (1 - mean) / max(variance, 1e-300), 1 / np.square(weights).sum()))
-    mean = mean if np.ptp(values) else float(values[0])
+        size = mean * (1 - mean) / max(variance, 1e-300)
+    mean, size = mean if np.ptp(values) else float(values[0]), max(1, min(size, most))
     hits, misses = size * mean, size * (1 - mean)
     low = betaincinv(hits, misses + 1, 0.025) if hits else 0
     return mean, float(low), float(betaincinv(hits + 1, misses, 0.975) if misses else 1)

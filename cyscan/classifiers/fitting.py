@@ -20,7 +20,7 @@ from cyscan.metrics.training import Training
 from cyscan.timing import Stopwatch
 
 # The shares of a batch that are free, uniform on their matrix, near misses, and uniform over all matrices together.
-PAPER_SHARES, OWN_SHARES, MATCHED_SHARES = (0.5, 0.1, 0, 0.4), (0.6, 0.35, 0.05, 0), (0.5, 0.5, 0, 0)
+PAPER_SHARES, OWN_SHARES, MATCHED_SHARES = (0.5, 0.02, 0, 0.48), (0.8, 0.18, 0.02, 0), (0.5, 0.5, 0, 0)
 MEMORY = 0.98  # of the running means
 VALIDATIONS = 10  # points of the validation curve
 VALIDATION_SAMPLES = 1024

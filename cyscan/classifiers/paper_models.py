@@ -17,10 +17,8 @@ HEAD_WIDTH = 128
 LEAST_SCORE = -80  # below the highest; its exponential is still a normal float32
 
 
-def action_inputs(group: str) -> Tensor:
-    """What a model reads for each code in each slot of each generator: (generators * SLOTS, codes, planes)."""
-    values = code_values(group)
-    return values.expand(len(abelian_group(group).generators) * SLOTS, -1, -1).clone()
+def _slots(group: str) -> int:
+    return len(abelian_group(group).generators) * SLOTS
 
 
 class _Model(nn.Module):
@@ -33,14 +31,12 @@ class Perceptron(_Model):
     """Blocks of Linear, ReLU, BatchNorm and dropout, each half as wide as the last, and a softmax over two classes."""
 
     values: Tensor
-    starts: Tensor
 
     def __init__(self, group: str, width: int, depth: int) -> None:
         super().__init__()
-        values, widths = action_inputs(group), [max(8, width >> k) for k in range(depth)]
-        self.register_buffer("values", values.flatten(0, 1), persistent=False)
-        self.register_buffer("starts", torch.arange(len(values)) * values.shape[1], persistent=False)
-        self.first = nn.Linear(ROWS * COLUMNS + len(values) * values.shape[2], widths[0])
+        widths = [max(8, width >> k) for k in range(depth)]
+        self.register_buffer("values", code_values(group).clone(), persistent=False)
+        self.first = nn.Linear(ROWS * COLUMNS + _slots(group) * self.values.shape[1], widths[0])
         self.rest = nn.Sequential()
         for size, following in itertools.pairwise([*widths, 2]):
             self.rest.extend([nn.ReLU(), nn.BatchNorm1d(size), nn.Dropout(DROPOUT), nn.Linear(size, following)])
@@ -48,7 +44,7 @@ class Perceptron(_Model):
     def forward(self, encoded: Encoded) -> Tensor:
         """The first layer is a sum over the two parts, so actions that share a matrix share its term."""
         on_degrees, on_actions = self.first.weight.tensor_split([ROWS * COLUMNS], 1)
-        values = embedding(encoded.codes.flatten(-2) + self.starts, self.values).flatten(-2)
+        values = embedding(encoded.codes.flatten(-2), self.values).flatten(-2)
         hidden = linear(values, on_actions) + linear(encoded.degrees.flatten(-2).float(), on_degrees, self.first.bias)
         return self.rest(hidden.flatten(0, -2)).diff().view(hidden.shape[:-1])
 
@@ -61,12 +57,12 @@ class Attention(_Model):
 
     def __init__(self, group: str, width: int, depth: int) -> None:
         super().__init__()
-        below = action_inputs(group)
+        below = code_values(group).expand(_slots(group), -1, -1)
         above = torch.zeros(ROWS * COLUMNS, DEGREES, below.shape[2])
         above[..., 0] = torch.arange(DEGREES)
         counts = torch.tensor([DEGREES] * len(above) + [below.shape[1]] * len(below))
         entries = torch.repeat_interleave(counts)
-        places = torch.stack([entries // COLUMNS / ROWS, entries % COLUMNS / COLUMNS], 1)
+        places = torch.stack([entries // COLUMNS, entries % COLUMNS], 1)
         values = torch.cat([above.flatten(0, 1), below.flatten(0, 1)])
         self.register_buffer("tokens", torch.cat([values, places], 1), persistent=False)
         self.register_buffer("starts", counts.cumsum(0) - counts, persistent=False)

@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 
 from cyscan.classifiers.candidates import Candidates, exactly_free
 from cyscan.classifiers.classifier import Classifier
 from cyscan.classifiers.encoding import check_size
-from cyscan.errors import OutOfScope
+from cyscan.errors import InputError, OutOfScope
 from cyscan.geometry.splitting import threefold_configuration
 from cyscan.quotients.actions import GroupAction
 from cyscan.quotients.enumeration import equivalent
@@ -66,4 +67,6 @@ class Screen:
 
     @cached_property
     def _on_device(self) -> Classifier:
+        if self.device == "cuda" and not torch.cuda.is_available():
+            raise InputError("cannot use the device cuda: PyTorch finds no GPU")
         return self.classifier.on(self.device)

@@ -55,7 +55,10 @@ class Task:
         save: Callable[[Trainee], None],
         told: Callable[[], Any] = lambda: None,
     ) -> None:
-        """Every worker calls `save`, which returns once a recovery would find that checkpoint. `told` follows each report."""
+        """Every worker calls `save`, which returns once a recovery would find that checkpoint.
+
+        `told` is called when the notes have changed.
+        """
         with one_thread():
             trainee, notes = self.start(team, device, state), self.notes()
             notes["starts"].append(trainee.steps)

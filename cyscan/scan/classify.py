@@ -17,6 +17,7 @@ from cyscan.classifiers.settings import Settings, check_choice, check_count
 from cyscan.errors import CyscanError, InputError, OutOfScope, located
 from cyscan.geometry.splitting import representations
 from cyscan.plain import json_text
+from cyscan.quotients.budget import Undecided
 from cyscan.scan.actors import on_actors
 from cyscan.scan.builtin.screen import COUNTS, ScreenOptions, classifier_inputs, loaded_screen
 from cyscan.store.classifiers import DATA, MODEL, load_classifier, load_dataset, write_classifier, write_dataset
@@ -42,8 +43,8 @@ def build_dataset(
     check_count("workers", workers, 1, MAX_WORKERS)
     with ExitStack() as stack:
 
-        def spread(*work: Any) -> Iterator[Any]:
-            return stack.enter_context(closing(on_actors(*work, workers, address, CICYS_AHEAD)))  # type: ignore[call-arg]
+        def spread(function: Any, items: Any) -> Iterator[Any]:
+            return stack.enter_context(closing(on_actors(function, items, workers, address, CICYS_AHEAD)))
 
         return collect(group, source, cicys, spread if workers > 1 or address else map)
 
@@ -76,6 +77,7 @@ def train_classifier(
     database and at last the model; every node must see it, and the same call resumes it.
     """
     from cyscan.classifiers.evaluation import evaluate
+    from cyscan.metrics.team import ALONE
     from cyscan.scan.trainers import Trainer
 
     settings = Settings.of(group, model, **options)
@@ -103,8 +105,6 @@ def train_classifier(
             trainer.log(parameters={"data_set": dataset.summary()})
             if (state := trainer.fit(partial(_start, store.path, settings))) is None:
                 raise CyscanError("the training diverged; lower the learning rate, and name another folder")
-            from cyscan.metrics.team import ALONE
-
             fit = _start(store.path, settings, ALONE, "cuda" if trainer.gpus and not trainer.on_ray else "cpu", state)
             classifier = fit.trained()
             figures = evaluate(classifier, dataset) | {"fit_cpu_seconds": fit.seconds * workers}
@@ -171,5 +171,5 @@ class _Rows:
     def __call__(self, form: dict[str, Any]) -> dict[str, Any]:
         try:
             return form | {"status": "ok", "reason": None} | self.screen(form["configuration"])
-        except OutOfScope as error:
+        except (OutOfScope, Undecided) as error:
             return form | {"status": "skipped", "reason": str(error), **dict.fromkeys(COUNTS), "actions": []}

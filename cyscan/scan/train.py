@@ -17,10 +17,11 @@ from cyscan.catalogs.load import load_geometry
 from cyscan.errors import InputError
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.identity import digest
-from cyscan.metrics.attempts import NetworkAttempt, Recipe, Watch
+from cyscan.metrics.attempts import NetworkAttempt, Watch
 from cyscan.metrics.fit import fit_metric, fit_options
 from cyscan.metrics.metric import FittedMetric
 from cyscan.metrics.perceptron import Network
+from cyscan.metrics.recipe import Recipe
 from cyscan.metrics.replay import REUSE, Source
 from cyscan.metrics.team import Team
 from cyscan.sampling.options import BLOCK_POINTS, DEFAULT_POINTS, SampleOptions

@@ -92,8 +92,9 @@ class Trainer:
         """Ray Train would wait for ever for workers that do not fit."""
         self.gpus = self.device.startswith("cuda") if self.device else free.get("GPU", 0) > 0
         if (count := int(free.get("GPU" if self.gpus else "CPU", 0))) < self.workers:
-            kind = "GPUs" if self.gpus else "cores"
-            raise InputError(f"{self.workers} workers need {self.workers} {kind}, and the {place} has {count} free")
+            kind = "GPU" if self.gpus else "core"
+            need = f"{self.workers} workers need {self.workers} {kind}s" if self.workers > 1 else f"it needs a {kind}"
+            raise InputError(f"{need}, and the {place} has {count} free")
 
     def _follow(self, task: Task) -> dict[str, Any]:
         notes = task.notes()
