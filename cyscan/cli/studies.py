@@ -182,7 +182,7 @@ def sync(study: Place, as_json: Json = False) -> None:
 @app.command()
 def ui(study: Place, port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000) -> None:
     """Serve MLflow's web page for a study, to this machine only."""
-    from cyscan.scan.runs import serve
+    from cyscan.scan.ui import serve
     from cyscan.store.study import StudyStore
 
     serve(StudyStore(study), port)

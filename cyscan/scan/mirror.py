@@ -19,7 +19,7 @@ import numpy as np
 from cyscan.catalogs.documents import flattened
 from cyscan.errors import CyscanError
 from cyscan.identity import digest
-from cyscan.scan.runs import Runs
+from cyscan.scan.runs import KIND, Runs
 from cyscan.store.study import MAIN, StudyStore
 
 CURVE, CURVE_POINTS = "train_sigma", 200
@@ -65,7 +65,7 @@ class Parent:
     def _experiment(self) -> str:
         if self.client.get_experiment_by_name(self.runs.name) is None:
             try:
-                return self.client.create_experiment(self.runs.name, self.runs.artifacts)
+                return self.client.create_experiment(self.runs.name, self.runs.artifacts, KIND)
             except Exception as error:
                 if getattr(error, "error_code", None) != "RESOURCE_ALREADY_EXISTS":  # made by another scan just now
                     raise
@@ -158,7 +158,7 @@ class Mirror(Parent):
         t = row.get("kahler_moduli") or []
         options = self.store.header["settings"]["stages"].get("metric", {}) if table == MAIN else {}
         parameters = _texts(flattened(options) | {name: row[name] for name in SETTINGS if row.get(name) is not None})
-        numbers = {f"t{a}": value for a, value in enumerate(t) if len(t) <= MODULI}
+        numbers = {"sigma": None} | {f"t{a}": value for a, value in enumerate(t) if len(t) <= MODULI}  # shown first
         numbers = _numbers(numbers | {name: value for name, value in row.items() if name not in LABELS})
         tags = {"cyscan.table": table, "cyscan.row": row["id"], "cyscan.metric_key": row["metric_key"]}
         self._wanted.add(key := digest(tags, row["source"]))

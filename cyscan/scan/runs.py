@@ -1,9 +1,8 @@
-"""Where a folder's MLflow runs are, and how to search and serve them."""
+"""Where a folder's MLflow runs are, and how to search them."""
 
 import logging
 import os
 import re
-import socket
 import sqlite3
 import sys
 from collections.abc import Iterator, Sequence
@@ -16,6 +15,7 @@ from cyscan.store.folders import published
 from cyscan.store.study import StudyStore
 
 PAGE = 1000
+KIND = {"mlflow.experimentKind": "custom_model_development"}  # or MLflow's page opens on its views for language models
 PRIVATE = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # MLflow would repeat a POST whose answer was lost, and so double a run
@@ -70,7 +70,7 @@ class Runs:
             if not create:
                 raise InputError(f"there is no {database}; `cyscan sync` makes it, or set MLFLOW_TRACKING_URI")
             with published(database, database.parent) as draft:  # MLflow cannot open one that was cut off halfway
-                imported().MlflowClient(_sqlite(draft)).create_experiment(self.name, self.artifacts)
+                imported().MlflowClient(_sqlite(draft)).create_experiment(self.name, self.artifacts, KIND)
         try:
             _follow_move(database, str(self.artifacts))
         except sqlite3.OperationalError:  # it is read-only, or busy
@@ -145,25 +145,3 @@ def _plain(store: StudyStore, run: Any) -> dict[str, Any]:
     model = tags["metric_key"] and str(store.part("metrics", tags["metric_key"]))
     facts = {"run_id": run.info.run_id, "name": run.info.run_name, "status": run.info.status}
     return facts | {"params": run.data.params, "metrics": run.data.metrics} | tags | {"model": model}
-
-
-def serve(store: StudyStore, port: int) -> None:
-    """Become MLflow's web server. It has no login, so it listens on loopback only."""
-    if os.environ.get("MLFLOW_TRACKING_URI", "").startswith(("http://", "https://")):
-        raise InputError("MLFLOW_TRACKING_URI names a server, which has its own web page")
-    with explained():
-        runs = Runs(store)
-        experiment = runs.client.get_experiment_by_name(runs.name)
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError as error:
-        raise InputError(
-            f"cannot listen on port {port} ({os.strerror(error.errno or 0)}); give another --port"
-        ) from None
-    url = f"http://127.0.0.1:{port}" + (f"/#/experiments/{experiment.experiment_id}/runs" if experiment else "")
-    print(f"MLflow is starting at {url}; stop it with Ctrl-C", file=sys.stderr, flush=True)
-    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    command += ["--backend-store-uri", runs.uri, "--no-serve-artifacts"]
-    command += ["--default-artifact-root", (store.local / "mlflow-artifacts").as_uri()]
-    settings = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_TRACKING_URI": runs.uri}
-    os.execve(sys.executable, command, os.environ | settings)

@@ -88,6 +88,8 @@ def test_a_scan_ends_while_its_server_is_down_and_catches_it_up_later(metrics, c
     with python("-m", "cyscan", "ui", copy.store.folder, "--port", port, cwd=cwd) as server:
         wait_until(lambda: server.poll() is not None or page(url))
         assert "<title>MLflow</title>" in page(url)
+        assert page(f"{url}/ajax-api/3.0/mlflow/server-info")
+        assert not page(f"{url}/ajax-api/3.0/mlflow/assistant/config")
         sockets = [found for process in [server, *server.children(True)] for found in process.net_connections()]
         assert {found.laddr for found in sockets if found.status == psutil.CONN_LISTEN} == {("127.0.0.1", port)}
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
