@@ -5,7 +5,7 @@ import sys
 from contextlib import redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -33,7 +33,8 @@ def submit(
     ] = None,
     address: Address = None,
     workers: Annotated[int | None, counted("At most this many actors; by default they fill the cluster.")] = None,
-    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Compute the failed rows again.")] = False,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Try the failed rows again.")] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Drop what the study holds against the job.")] = False,
     include: Annotated[list[Path] | None, typer.Option(help="A further file or folder to send.")] = None,
     env: Annotated[list[str] | None, typer.Option(metavar="NAME[=VALUE]", help="A variable for the job.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Show the log, and end as the job does.")] = False,
@@ -47,10 +48,10 @@ def submit(
     from cyscan.scan.submission import jobs_at, slug
 
     if dry_run:
-        return run(job, dry_run=True, as_json=as_json)
+        return run(job, out, replace=replace, dry_run=True, as_json=as_json)
     if workers is not None and not 1 <= workers <= MAX_WORKERS:
         raise InputError(f"the number of workers must be from 1 to {MAX_WORKERS:,}, not {workers}")
-    options = [f"--workers={workers}"] * bool(workers) + ["--retry-failed"] * retry_failed
+    options = [f"--workers={workers}"] * bool(workers) + ["--retry-failed"] * retry_failed + ["--replace"] * replace
     environment = _variables(["MLFLOW_TRACKING_URI"] * bool(os.environ.get("MLFLOW_TRACKING_URI")) + (env or []))
     with redirect_stdout(sys.stderr):  # a custom stage's module may print
         bundle = Bundle.of(job, include or ())
@@ -146,7 +147,7 @@ def down(as_json: Json = False) -> None:
     from cyscan.scan.nodes import LocalCluster
     from cyscan.scan.submission import jobs_at
 
-    stopped: list[Any] = []
+    stopped: list[str] = []
     if running := LocalCluster.find():
         with suppress(CyscanError, OSError), jobs_at(running.address) as jobs:  # a cluster that is broken must end too
             stopped = [job["job_id"] for job in jobs.all() if job["status"] in ("PENDING", "RUNNING")]
