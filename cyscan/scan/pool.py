@@ -141,7 +141,7 @@ class Pool:
                 reason = f"no result within the time limit of {self.plan.timeout:g} s"
                 self._lose(self._busy.pop(result), Loss(reason, 1, member.node))
         for result in ready:
-            member = self._starting.pop(result, None) or self._busy.pop(result)
+            member = (self._busy if result in self._busy else self._starting).pop(result)
             try:
                 answer = ray.get(result)
             except ray.exceptions.RayTaskError as error:
@@ -185,8 +185,9 @@ class Pool:
 def _answers(node: str) -> bool:
     """Ray's own list keeps a dead node for up to a minute."""
     there = NodeAffinitySchedulingStrategy(node, soft=False)
+    options: dict[str, Any] = {"num_cpus": 0, "max_retries": 0, "scheduling_strategy": there}
     try:
-        return ray.get(ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=there)(lambda: True).remote())
+        return ray.get(ray.remote(**options)(lambda: True).remote())
     except ray.exceptions.RayError:
         return False
 

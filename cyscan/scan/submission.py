@@ -94,12 +94,13 @@ class Jobs:
         for job in self.all():
             if job["out"] == out and job["status"] in ("PENDING", "RUNNING"):
                 raise InputError(f"the job {job['job_id']} is writing {out}; wait for it, or stop it")
+        variables = {**QUIET, **STOPPING, **bundle.environment, **environment}
         with tempfile.TemporaryDirectory(prefix="cyscan-") as folder:
             bundle.write(Path(folder))
             return self.client.submit_job(
                 entrypoint=entrypoint([f"./{bundle.job.name}", f"--out={out}", "--address=auto", "--json", *options]),
                 submission_id=f"{slug(bundle.name)}-{secrets.token_hex(3)}",
-                runtime_env={"working_dir": folder, "env_vars": QUIET | STOPPING | bundle.environment | environment},
+                runtime_env={"working_dir": folder, "env_vars": variables},
                 metadata={"cyscan.name": bundle.name, "cyscan.out": out},
             )
 
@@ -115,7 +116,9 @@ class Jobs:
         with suppress(RuntimeError):  # the log is lost with its node
             lines = [line for line in self.client.get_job_logs(job_id).splitlines() if line.strip()]
         if job.status == "SUCCEEDED":
-            counts = next((json.loads(line) for line in reversed(lines) if line.startswith('{"rows"')), {})
+            counts: dict[str, Any] = next(
+                (json.loads(line) for line in reversed(lines) if line.startswith('{"rows"')), {}
+            )
             return counts | summary | {"message": _last(lines, "warning: ")}
         if job.status == "FAILED":
             cause = lines[-1] if lines and job.driver_exit_code else (job.message or "").partition("\n")[0]

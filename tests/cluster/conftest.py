@@ -59,12 +59,10 @@ def s3(network):
     import boto3
 
     (folder := ROOT / "s3").mkdir()
-    options = f"-ip={SERVERS} -dir={folder} -s3 -s3.port.iceberg=0 -master.telemetry=false -master.electionTimeout=1s"
+    options = f"-ip={SERVERS} -dir={folder} -s3 -s3.port.iceberg=0 -master.telemetry=false -master.peers=none"
     options += " -master.volumeSizeLimitMB=256 -volume.max=100 -volume.minFreeSpace=0"
-    # Its parts talk through sockets with fixed names in /tmp, so it gets a /tmp of its own.
-    server = Daemon(
-        "s3", "sh", "-c", f'exec 3<"$(command -v weed)"; mount -t tmpfs none /tmp; /dev/fd/3 server {options}'
-    )
+    options += f" -filer.localSocket={folder}/filer.sock -s3.localSocket={folder}/s3.sock"
+    server = Daemon("s3", "weed", "server", *options.split())
     server.wait_until(lambda: listening(SERVERS, 8333))
     server.client = boto3.client("s3")
     for bucket in ("studies", "artifacts"):
