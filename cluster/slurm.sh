@@ -27,7 +27,15 @@ trap 'if ((${SLURM_RESTART_COUNT:-0} < 100)); then scontrol requeue "$SLURM_JOB_
 RAY_AUTH_TOKEN=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
 RAY_TMPDIR=$(mktemp -d /tmp/cyscan-XXXXXXXX) # not $TMPDIR: the paths of Ray's sockets must stay short
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_TMPDIR
-trap 'kill $(jobs -p) 2>/dev/null || true; wait; rm -rf "$RAY_TMPDIR"' EXIT
+
+finish() {
+    set +e
+    scancel --quiet --signal=TERM "$SLURM_JOB_ID" && sleep 3 # the other nodes tidy up
+    kill $(jobs -p) 2>/dev/null
+    wait
+    rm -rf "$RAY_TMPDIR"
+}
+trap finish EXIT
 
 cyscan cluster node --head --port=0 --include-dashboard=false --num-cpus="$SLURM_CPUS_ON_NODE" >/dev/null &
 until [[ -s $RAY_TMPDIR/ray/ray_current_cluster ]]; do

@@ -63,6 +63,7 @@ def jobs_at(address: str | None) -> Iterator["Jobs"]:
     # Ray prefers the variable to its argument. A proxy must not be handed the token of a local cluster.
     with with_environment(QUIET | {"RAY_API_SERVER_ADDRESS": address, "no_proxy": direct}):
         import aiohttp
+        import requests
         from ray.exceptions import AuthenticationError
         from ray.job_submission import JobSubmissionClient
 
@@ -77,7 +78,7 @@ def jobs_at(address: str | None) -> Iterator["Jobs"]:
             raise InputError(f"the token for {address} is missing or wrong; {TOKEN_HELP}") from None
         except BrokenPipeError:
             raise
-        except (ConnectionError, aiohttp.ClientError):
+        except (ConnectionError, aiohttp.ClientError, requests.RequestException):
             raise CyscanError(f"cannot reach Ray's dashboard at {address}") from None
         except RuntimeError as error:
             raise CyscanError(f"Ray at {address}: {error!s:.500}") from None

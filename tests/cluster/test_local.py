@@ -1,12 +1,14 @@
 """One machine: what its processes connect to, its own cluster, and geometries that take their workers down."""
 
-import ipaddress
 import re
 import stat
 import subprocess
+import sys
+from ipaddress import ip_address
 
 import psutil
-from cluster.hosts import LAPTOP, PATIENCE, ROOT
+import pytest
+from cluster.hosts import LAPTOP, PATIENCE, ROOT, SERVERS
 from cluster.scans import ROWS, Gate, answer, assert_same_table, command, job_file
 
 import cyscan
@@ -15,30 +17,31 @@ CALLS = "connect,listen,sendto,sendmsg,sendmmsg"
 
 
 def strace(trace):
-    return [
-        "strace",
-        "--follow-forks",
-        "--seccomp-bpf",
-        "-qq",
-        "-yy",
-        "-s0",
-        f"--trace={CALLS}",
-        "--signal=none",
-        "-o",
-        trace,
-    ]
+    options = f"--follow-forks --seccomp-bpf -qq -yy -s0 --signal=none --trace={CALLS} --output={trace}"
+    return ["strace", *options.split()]
+
+
+def beyond_loopback(trace):
+    """The calls that listen or send elsewhere, or that ask a name server, which would pass the question on."""
+    found = []
+    for line in trace.read_text().splitlines():
+        hosts = re.findall(r"listen\(\d+<TCP(?:v6)?:\[\[?([^>]*?)\]?(?::\d+)?\]>", line)
+        hosts += re.findall(r'sin6?_port=htons\(\d+\)[^}]*?"([^"]+)"', line)
+        if "htons(53)" in line or not all(ip_address(host.removeprefix("::ffff:")).is_loopback for host in hosts):
+            found.append(line)
+    return found
 
 
 def assert_only_loopback(trace):
     """This network has an address besides loopback, so a process that prefers one would show it."""
-    text = trace.read_text()
-    listeners = re.findall(r"listen\(\d+<TCP(?:v6)?:\[\[?([^>]*?)\]?(?::\d+)?\]>", text)
-    peers = re.findall(r'sin6?_port=htons\((\d+)\)[^}]*?"([^"]+)"', text)
-    assert len(listeners) >= 3
-    assert len(peers) >= 10
-    for host in {*listeners, *(host for _, host in peers)}:
-        assert ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback, re.findall(f".*{host}.*", text)[:5]
-    assert "53" not in {port for port, _ in peers}  # a name server on loopback would pass the question on
+    assert trace.read_text().count("listen(") >= 3
+    assert beyond_loopback(trace) == []
+
+
+@pytest.mark.parametrize("stray", ["create_server(('', 0))", f"socket().connect_ex(('{SERVERS}', 1))"])
+def test_the_trace_shows_a_stray_socket(stray):
+    subprocess.run([*strace(ROOT / "stray.trace"), sys.executable, "-c", f"from socket import *; {stray}"], check=True)
+    assert beyond_loopback(ROOT / "stray.trace")
 
 
 def test_a_default_run_stays_on_loopback(expected):

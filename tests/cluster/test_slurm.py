@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 from cluster.hosts import LOGS, ROOT, SHARED, Daemon, listening, wait_until
-from cluster.scans import REPOSITORY, ROWS, Gate, assert_same_table, job_file
+from cluster.scans import JOB, REPOSITORY, ROWS, Gate, assert_same_table, job_file
+from scan.scanning import scan_here
 
 import cyscan
 
@@ -63,9 +64,10 @@ def slurm(monkeypatch):
         daemon.kill()
 
 
-def test_a_scan_resumes_after_preemption_and_at_the_time_limit(slurm, expected):
+def test_a_scan_resumes_after_preemption_and_at_the_time_limit(slurm):
     gate, out, log = Gate(), SHARED / "slurm study", LOGS / "slurm-job.log"
-    script = [REPOSITORY / "cluster/slurm.sh", job_file(SHARED / "home"), out, "--json"]
+    file = job_file(SHARED / "home", JOB | {"stages": ["topology", "stages:gate"]})
+    script = [REPOSITORY / "cluster/slurm.sh", file, out, "--json"]
     job = ask("sbatch", "--parsable", "--cpus-per-task=1", f"--output={log}", *script, GATE=str(gate.folder))
 
     def state():
@@ -84,17 +86,17 @@ def test_a_scan_resumes_after_preemption_and_at_the_time_limit(slurm, expected):
 
     working(1)
     store = cyscan.open_study(out).store
+    wait_until(lambda: 0 in store.finished_shards())
     first = store.shard_path(0).stat().st_mtime_ns
     ask("sbatch", "--wait", "--partition=high", "--nodes=2", "--mem=100", "--output=/dev/null", "--wrap=true")
     gate.open(5)
     working(2)
     assert "PREEMPTION" in log.read_text()
     ask("scancel", "--batch", "--signal=USR1", job)  # as SLURM does shortly before the limit
-    wait_until(lambda: state() != "RUNNING")
     wait_until(lambda: "start 3," in log.read_text() or state() in ("FAILED", "COMPLETED", "CANCELLED"))
     gate.open()
     wait_until(lambda: state() not in ("RUNNING", "COMPLETING"))
     assert state() == "COMPLETED"
     assert f'"ok": {ROWS}' in log.read_text()
     assert store.shard_path(0).stat().st_mtime_ns == first
-    assert_same_table(out, expected)
+    assert_same_table(out, scan_here(file, SHARED / "undisturbed").table())
