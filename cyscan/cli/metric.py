@@ -3,6 +3,7 @@
 import json
 from contextlib import ExitStack
 from functools import cache
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,7 +12,7 @@ from cyscan.cli.options import Geometry, Json, Kahler, Out, Parameters, Seed, co
 from cyscan.cli.output import show
 from cyscan.errors import InputError, located, suggestion
 
-MODELS = "phi (the default), free, additive, elementwise, matrix, donaldson or algebraic."
+MODELS = "phi, free, additive, elementwise, matrix, donaldson or algebraic. By default phi, unless X is very symmetric."
 MEASURES = "What to compute from it, of volume, slopes, ricci, euler and spectrum, with commas between them."
 MORE = "Any option of the fit or of a measure, such as optimiser=adam, weights.ricci=0.1 or spectrum.count=135."
 
@@ -22,7 +23,7 @@ def metric(
     model: Annotated[str | None, typer.Option(help=MODELS)] = None,
     preset: Annotated[str | None, typer.Option(help="The metric paper's set-up: paper or paper-toric.")] = None,
     degree: Annotated[int | None, counted("Of the sections, for donaldson and algebraic.")] = None,
-    steps: Annotated[int | None, counted("Training steps; 3000 by default.")] = None,
+    steps: Annotated[int | None, counted("Training steps; 3000 by default. With --start, 0 will do.")] = None,
     seconds: Annotated[float | None, typer.Option(help="CPU time for sampling, inputs and training, instead.")] = None,
     sigma: Annotated[float | None, typer.Option(help="Stop at this sigma, if the budget reaches it.")] = None,
     points: Annotated[int | None, counted("Points to measure on, never trained on; 50000 by default.")] = None,
@@ -31,6 +32,10 @@ def metric(
         list[str] | None, typer.Option(help="A line bundle of slope zero to solve on, such as 1,-1.")
     ] = None,
     more: Annotated[list[str] | None, typer.Option("--option", "-o", metavar="NAME=VALUE", help=MORE)] = None,
+    start: Annotated[Path | None, typer.Option(help="A stored metric nearby, or of a region, to go on from.")] = None,
+    quotient: Annotated[
+        str | None, typer.Option(help="A group such as Z3xZ3, or a file with a free action: fit the metric on X/G.")
+    ] = None,
     device: Annotated[str | None, typer.Option(help="cpu or cuda.")] = None,
     workers: Annotated[int, counted("Above 1, train data-parallel under Ray Train. The same command resumes.")] = 1,
     address: Annotated[str | None, typer.Option(help="A running Ray cluster to train on.")] = None,
@@ -55,6 +60,8 @@ def metric(
     parallel = workers != 1 or address is not None
     own = given(points=points, checkpoint_steps=options.pop("checkpoint_steps", None) if parallel else None)
     validate(FitOptions, options)
+    if parallel and (start or quotient):
+        raise InputError("--start and --quotient run in one process, and take no --workers or --address")
     folder = out and not parallel and new_folder(out)
     with ExitStack() as stack:
         bar = cache(lambda: stack.enter_context(progress_bar("fitting", 1)))  # so that a refusal is one line
@@ -66,7 +73,11 @@ def metric(
         else:
             from cyscan.metrics.fit import fit_metric
 
-            fitted = fit_metric(manifold, t, **own)
+            if start:
+                from cyscan.store.metrics import load_metric
+
+                own["start"] = load_metric(start)
+            fitted = fit_metric(manifold, t if kahler or not quotient else None, action=quotient, **own)
     if folder:
         from cyscan.store.metrics import save_metric
 
@@ -74,7 +85,9 @@ def metric(
     from cyscan.metrics.singularities import singularity_columns
     from cyscan.metrics.tuning import tuned_quotient
 
-    columns = {"kahler_moduli": t.tolist(), "volume": manifold.volume(t), "favourable": manifold.favourable}
+    manifold, t = fitted.manifold, fitted.kahler_moduli  # on a quotient, an invariant member and class
+    columns = {"kahler_moduli": t.tolist(), "volume": fitted.volume, "favourable": manifold.favourable}
+    columns |= {"group_order": fitted.sheets} if quotient else {}
     columns |= fitted.report | singularity_columns(tuned_quotient(manifold, t))
     for name, settings in asked.items():
         with progress_bar(name, 1) as measuring:

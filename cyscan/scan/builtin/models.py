@@ -8,7 +8,7 @@ from cyscan.catalogs.documents import Model, validate
 from cyscan.errors import CyscanError, located
 from cyscan.metrics.budget import FitOptions
 from cyscan.observables.options import RICCI_POINTS, Size
-from cyscan.scan.builtin.metric import METRIC, fit_seconds, fitted
+from cyscan.scan.builtin.metric import FIT_COLUMNS, fit_seconds, fitted
 from cyscan.scan.stages import Row, Stage, floats
 
 
@@ -41,6 +41,7 @@ def models(row: Row, **options: Any) -> dict[str, Any]:
         rows.append(values := {"fit": index, "model": fit["model"]})
         try:
             metric, columns = fitted(row, fit)
+            values["model"] = metric.description()["model"]
             values |= columns | ricci_measure(metric, settings.ricci_points, row.seed).columns("ricci")
         except CyscanError as error:
             values["reason"] = str(error)
@@ -51,5 +52,5 @@ def _cost(options: Any) -> float:
     return sum(map(fit_seconds, ModelsOptions(**options).each()))
 
 
-_TABLE = {"fit": int, "model": str, "reason": str, **METRIC.columns, **floats("ricci ricci_err")}
+_TABLE = {"fit": int, "model": str, "reason": str, **FIT_COLUMNS, **floats("ricci ricci_err")}
 STAGES = {"models": Stage(models, {}, needs=("sample",), options=ModelsOptions, cost=_cost, tables={"models": _TABLE})}
