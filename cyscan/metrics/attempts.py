@@ -54,10 +54,8 @@ class NetworkAttempt:
         self.damping, self._earlier = 1.0, 0.0  # the second is the seconds spent in other processes
         manifold, settings, own = recipe.manifold, recipe.settings, recipe.stream()
         (widths, batch, rate), device, seed = self._sizes(), device_named(settings.device), int(own.integers(2**62))
-        self.rate, rng = (
-            rate / 3**recipe.number * (WARM_RATE if recipe.start and not settings.learning_rate else 1),
-            rng or own,
-        )
+        rate *= WARM_RATE if recipe.start and not settings.learning_rate else 1
+        self.rate, rng = rate / 3**recipe.number, rng or own
         if source is None and settings.train_points:
             source = cycled(sample(manifold, settings.train_points, recipe.seed, purpose=recipe.purpose), rng)
         source = source or drawn(manifold, recipe.seed, recipe.purpose)

@@ -118,6 +118,17 @@ class FitOptions(Model):
             raise InputError("weights: one of monge_ampere and ricci must be above zero")
         return self
 
+    def check_shared(self, *, has_start: bool, is_region: bool = False) -> None:
+        """For a fit that starts from another, or covers a region of moduli."""
+        if self.steps == 0 and not has_start:
+            raise InputError("steps: 0 needs a metric to start from")
+        if self.classical or self.general:
+            raise InputError("only the model phi, with its own network and loss, can share work over moduli")
+        if has_start and (given := {"width", "depth", "symmetry"} & self.model_dump(exclude_defaults=True).keys()):
+            raise InputError(f"{min(given)} is that of the metric that the fit starts from, and cannot be set")
+        if is_region and self.train_points:
+            raise InputError("train_points does not apply to a region")
+
     @property
     def classical(self) -> bool:
         return self.model in ("donaldson", "algebraic")

@@ -14,7 +14,7 @@ from cyscan.metrics.quotient import Chart, Functions, Quotient
 from cyscan.metrics.shape import Shape
 from cyscan.metrics.symmetries import Group
 
-MIN_CHARACTERS = 10
+MIN_CHARACTERS, MIXED_CHARACTERS = 10, 16  # the second come on top where there are several Kahler moduli
 INVARIANTS = 95
 MAX_MONOMIALS, MAX_TERMS = 3000, 3000  # that are looked at for invariants, and in their sums
 MIN_NEW = 0.02  # the share of an invariant that the earlier ones must leave unexplained
@@ -93,7 +93,8 @@ def has_few_invariants(quotient: Quotient, group: Group) -> bool:
 def _characters(quotient: Quotient, others: int) -> Ints:
     """The edges of the moment polytope, then other short characters until the inputs fill whole registers."""
     ambient, edges = quotient.manifold.ambient, monomials.edges(quotient)
-    more, needed = monomials.with_sums(edges[: monomials.MAX_EDGES]), max(len(edges), MIN_CHARACTERS)
+    more, needed = monomials.with_sums(edges[: monomials.MAX_EDGES]), len(edges)
+    needed = max(needed, MIN_CHARACTERS + MIXED_CHARACTERS * (len(ambient.basis) > 1))
     if ambient.factors is None:
         from flint import fmpz_mat
 

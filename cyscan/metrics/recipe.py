@@ -40,15 +40,10 @@ class Recipe:
     region: Region | None = None  # around the manifold and t
 
     def __post_init__(self) -> None:
-        settings = self.settings
-        if settings.steps == 0 and not self.start:
-            raise InputError("steps: 0 needs a metric to start from")
-        if (self.start or self.region) and (settings.classical or settings.general):
-            raise InputError("only the model phi, with its own network and loss, can share work over moduli")
-        if self.start and (given := {"width", "depth"} & settings.model_dump(exclude_defaults=True).keys()):
-            raise InputError(f"{min(given)} is that of the metric that the fit starts from, and cannot be set")
-        if self.region and settings.train_points:
-            raise InputError("train_points does not apply to a region")
+        if self.start or self.region or self.settings.steps == 0:
+            self.settings.check_shared(has_start=bool(self.start), is_region=bool(self.region))
+        if self.start and Group.found(self.manifold, self.t, self.start.kahler_moduli).order < self.symmetry_order:
+            raise InputError("the metric to start from has symmetries that this point lacks; fit it with symmetry off")
 
     def stream(self, *more: Any) -> np.random.Generator:
         name = f"{self.manifold.key} {[f'{modulus:.9e}' for modulus in self.t / np.abs(self.t).max()]} {self.number}"
@@ -63,7 +58,7 @@ class Recipe:
         deck = [] if self.deck is None else as_symmetries(self.deck)
         if self.settings.symmetry is False:
             return Group.listed(self.manifold, deck)
-        classes = [t for _, t in self.region.nodes] if self.region else [self.t]
+        classes = np.eye(len(self.t)) if self.region else [self.t]  # a region may be started from in any class
         return Group.found(self.manifold, *classes, containing=deck)
 
     @cached_property

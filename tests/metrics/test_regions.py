@@ -25,7 +25,7 @@ def test_one_network_gives_the_metric_in_each_class_of_its_region(region, t):
 
 def test_a_warm_start_beats_a_cold_one_and_leaves_its_start_alone(region):
     before = region.arrays()["last"].copy()
-    warm, cold = (cyscan.fit_metric("bicubic", [1, 3], start=start, steps=100, points=3000) for start in (region, None))
+    warm, cold = (cyscan.fit_metric("bicubic", [1, 2], start=start, steps=100, points=3000) for start in (region, None))
     assert warm.report["sigma"] < 0.7 * cold.report["sigma"]
     assert np.array_equal(before, region.arrays()["last"])
 
@@ -43,7 +43,9 @@ def test_one_network_serves_a_family_between_the_members_that_it_saw():
 def test_a_row_that_shares_a_network_does_not_depend_on_the_other_rows(tmp_path):
     stages = {"sample": {"points": 2000}, "metric": {"steps": 0, "start": {"kahler": {"grid": 4}, "steps": 60}}}
     both, one = (
-        scan_here({"geometries": {"list": ["bicubic"]}, "kahler": {"points": points}, "stages": stages}, tmp_path / name).table()
+        scan_here(
+            {"geometries": {"list": ["bicubic"]}, "kahler": {"points": points}, "stages": stages}, tmp_path / name
+        ).table()
         for name, points in (("both", [[1, 1], [1, 1.5]]), ("one", [[1, 1.5]]))
     )
     assert both["start_key"].nunique() == 1

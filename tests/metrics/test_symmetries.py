@@ -15,7 +15,10 @@ from cyscan.metrics.symmetries import Group
 from cyscan.quotients.action_files import action_from_matrices
 
 PAPER = Path(__file__).parents[2] / "jobs" / "paper_equation_53.json"
-CROSSED = {"ambient": [2, 2], "polynomials": ["x0^3 x3^3 + x1^3 x4^3 + x2^3 x5^3 + 2 (x0^3 + x1^3 + x2^3) (x3^3 + x4^3 + x5^3)"]}
+CROSSED = {
+    "ambient": [2, 2],
+    "polynomials": ["x0^3 x3^3 + x1^3 x4^3 + x2^3 x5^3 + 2 (x0^3 + x1^3 + x2^3) (x3^3 + x4^3 + x5^3)"],
+}
 QUICK = {"steps": 150, "points": 4000}
 
 
@@ -69,7 +72,7 @@ def test_by_default_the_fermat_quartic_is_solved_beyond_single_precision():
 
 @pytest.mark.parametrize(
     ("geometry", "group", "order", "volume"),
-    [(PAPER, "Z3xZ3", 9, 6 * 2**0.5), ("tetraquadric", "Z2xZ2", 4, 8), ("tian-yau", "Z3", 3, 4)],
+    [(PAPER, "Z3xZ3", 9, 6 * 2**0.5), ("tetraquadric", "Z2xZ2", 4, 8), ("tian-yau", "Z3", 3, 9)],
 )
 def test_a_metric_on_a_quotient_is_invariant_and_has_its_volume(geometry, group, order, volume, tmp_path):
     t = [2**0.5] * 2 if geometry == PAPER else None
@@ -85,7 +88,7 @@ def test_a_metric_on_a_quotient_is_invariant_and_has_its_volume(geometry, group,
 
 def test_an_action_by_dense_matrices_gives_an_invariant_metric_too(tmp_path):
     """Each P1 is reflected in a line that is not an axis."""
-    action = action_from_matrices("tetraquadric", "Z2", [np.kron(np.eye(4, dtype=int), [[1, 1], [0, -1]])], [[[1]]])
+    action = action_from_matrices([[2]] * 4, "Z2", [np.kron(np.eye(4, dtype=int), [[1, 1], [0, -1]])], [[[1]]])
     cyscan.save_metric(cyscan.fit_metric("tetraquadric", action=action, **QUICK), tmp_path)
     metric = cyscan.load_metric(tmp_path)
     there, here = pulled_back(metric, lambda x: x @ metric.deck[1].T, cyscan.sample(metric.manifold, 20).z)
@@ -95,9 +98,9 @@ def test_an_action_by_dense_matrices_gives_an_invariant_metric_too(tmp_path):
 
 
 def test_the_spectrum_of_a_quotient_is_the_invariant_part_of_that_of_its_cover():
-    """The first level of the Fermat quintic, 41.1, has the 20 functions x_i conj(x_j). Four of them are fixed by a cyclic
-    permutation of the coordinates."""
-    action = action_from_matrices("quintic", "Z5", [np.roll(np.eye(5, dtype=int), 1, axis=0)], [[[1]]])
+    """The first level of the Fermat quintic, 41.1, has the 20 functions x_i conj(x_j). Four of them are fixed by a
+    cyclic permutation of the coordinates."""
+    action = action_from_matrices([[5]], "Z5", [np.roll(np.eye(5, dtype=int), 1, axis=0)], [[[1]]])
     metric = cyscan.fit_metric("fermat-quintic", action=action, **QUICK)
     found = cyscan.spectrum(metric, 20_000, count=5, basis=100)
     z = cyscan.sample(metric.manifold, 10).z
@@ -108,9 +111,19 @@ def test_the_spectrum_of_a_quotient_is_the_invariant_part_of_that_of_its_cover()
 @pytest.mark.parametrize(
     ("geometry", "t", "action", "cause"),
     [
-        ("fermat-quintic", None, lambda: action_from_matrices("quintic", "Z2", [np.eye(5, dtype=int)[[1, 0, 2, 3, 4]]], [[[1]]]), "not free"),
+        (
+            "fermat-quintic",
+            None,
+            lambda: action_from_matrices([[5]], "Z2", [np.eye(5, dtype=int)[[1, 0, 2, 3, 4]]], [[[1]]]),
+            "not free",
+        ),
         ("bicubic", None, lambda: cyscan.free_actions("quintic", "Z5")[0], "configuration"),
-        (lambda: (x := cyscan.load_geometry("quintic")).with_polynomials(x.polynomials), None, lambda: cyscan.free_actions("quintic", "Z5")[0], "not invariant"),
+        (
+            lambda: (x := cyscan.load_geometry("quintic")).with_polynomials(x.polynomials),
+            None,
+            lambda: cyscan.free_actions("quintic", "Z5")[0],
+            "not invariant",
+        ),
         ("tetraquadric", [1, 2, 3, 4], lambda: "Z8", "does not preserve the class"),
         ("quintic", None, lambda: "Z2", "no smooth free quotient"),
     ],

@@ -36,7 +36,7 @@ class Start(FitOptions):
             raise InputError("give a geometry as family, together with a complex_structure that varies its parameter")
         if max(self.kahler.count, len(axis.parameter_values) if axis else 0) > MAX_NODES:
             raise InputError(f"at most {MAX_NODES} points can span a region; the network also serves those between")
-        self.check_shared(has_start=False)
+        self.check_shared(has_start=False, is_region=True)
         return self
 
     def members(self, folder: Path) -> list[CalabiYau]:
@@ -71,7 +71,9 @@ def fitted(row: Row, options: Mapping[str, Any], start: Start | None = None) -> 
         lambda: fit_metric(row.manifold, row.kahler_moduli, points=row.points, seed=row.seed, start=shared, **options),
         options.get("network"),
     )
-    return found, own | ({"start_key": columns["metric_key"], "start_cpu_seconds": columns["fit_cpu_seconds"]} if start else {})
+    return found, own | (
+        {"start_key": columns["metric_key"], "start_cpu_seconds": columns["fit_cpu_seconds"]} if start else {}
+    )
 
 
 def stored_metric(
