@@ -147,11 +147,14 @@ class Mirror(Parent):
             return self.store.open_shard(shard, name).read(list(columns), use_threads=False)
 
         columns = self.store.header["tables"][table]
-        rows = read(table, (name for name, kind in columns.items() if name in SETTINGS or "list" not in kind))
+        rows = read(table, (name for name, kind in columns.items() if name.endswith("_moduli") or "list" not in kind))
         found = rows.filter(pc.field("metric_key").is_valid()).to_pylist()
         if table == MAIN or not found:
             return found
         main = {row["id"]: row for row in read(MAIN, ["id", "kahler_moduli", "h11", "h21"]).to_pylist()}
+        for row in found:
+            if row.get("invariant_moduli"):  # a quotient's metric is in the class that its group leaves alone
+                row["kahler_moduli"] = row["invariant_moduli"]
         return [main.get(row["id"], {}) | row for row in found]
 
     def _log_row(self, table: str, row: dict[str, Any]) -> None:

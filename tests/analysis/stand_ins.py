@@ -20,7 +20,10 @@ def _fit(row):
     if (index := row.values["kahler_index"]) == 3:
         raise OutOfScope(f"{HOSTILE} at {row.kahler_moduli.tolist()}")
     sigma = 0.01 * row.values["h11"] + 0.001 * index
-    covers = [{"group": "Z3", "h11": 1} | _fitted(row, 2 * sigma, "Z3"), {"group": "Z9"}] * (index == 0)
+    covers = [
+        {"group": "Z3", "h11": 1, "invariant_moduli": [7, 7]} | _fitted(row, 2 * sigma, "Z3"),
+        {"group": "Z9"},
+    ] * (index == 0)
     return _fitted(row, sigma) | {"volume_ratio": 1.0, "volume_ratio_err": 0.01, "covers": covers}
 
 
@@ -36,6 +39,6 @@ fit = Stage(
     _FIT | {"volume_ratio": float, "volume_ratio_err": float},
     needs=("topology",),
     cost=3,
-    tables={"covers": {"group": str, "h11": int} | _FIT},
+    tables={"covers": {"group": str, "h11": int, "invariant_moduli": list[float]} | _FIT},
 )
 later = Stage(_later, {"extra": float}, needs=("stand_ins:fit",), cost=0)

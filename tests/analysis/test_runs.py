@@ -43,7 +43,7 @@ def test_every_metric_has_one_run_on_whichever_page(survey, monkeypatch):
 
 
 def test_a_run_leads_to_its_rows(survey):
-    parent, cover = survey.runs(limit=1)[0], survey.runs("params.group = 'Z3' and metrics.t0 = 1")[0]
+    parent, cover = survey.runs(limit=1)[0], survey.runs("params.group = 'Z3' and metrics.t0 = 7")[0]
     assert len(survey.table(run=parent["run_id"])) == 8
     assert list(survey.table(run=cover["run_id"]).group) == ["Z3"]
     assert list(survey.table("main", run=cover["run_id"], where="h11 == 1 or h11 > 1").id) == [cover["row"]]

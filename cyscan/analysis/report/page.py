@@ -4,7 +4,7 @@ import itertools
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
@@ -26,6 +26,7 @@ from cyscan.scan.mirror import training_curve
 from cyscan.store.study import MAIN, STATUSES, StudyStore
 
 REASONS, HISTOGRAMS, GEOMETRIES, GROUPS, COLUMNS, CELL = 20, 12, 6, 12, 11, 400
+QUOTIENT_METRICS = "quotient_metrics"
 _NOT_OVER_CONES = ("h11", "h21", "euler", "euler_integral", "volume_pull", "fit_cpu_seconds")
 
 
@@ -93,12 +94,14 @@ class _Page:
         yield Section("Hodge numbers", items=[*figures.hodge(self.summary["counts hodge"], self.smooth)])
         yield self._cones()
         if "parameter_re" in self.sample:
-            pictures = (figures.over_parameter(self.sample, name) for name in self.observed[:3])
+            names = [name for name in self.observed if drawing.varies(self.values[name])]
+            pictures = (figures.over_parameter(self.sample, name) for name in names[:3])
             yield Section("Complex structure", items=[*itertools.chain(*pictures)])
         yield self._metrics()
         yield self._quotients()
         yield self._distributions()
-        yield self._further_tables()
+        others = (table for table in self.store.header["tables"] if table != QUOTIENT_METRICS)
+        yield Section("Further tables", items=[listed for table in others for listed in self._listed(table)])
         settings = flattened(self.store.header["settings"]).items()
         rows = [{"key": key, "value": json.dumps(value, ensure_ascii=False)} for key, value in settings]
         yield Section("Job", "With the stages' defaults filled in.", [Table("", rows)])
@@ -137,9 +140,15 @@ class _Page:
                 by_moduli[min(4, len(rows["kahler_moduli"][0]))].append(rows)
         section = Section("Kähler cone", "The job's first geometries. Bars are Monte Carlo standard errors.")
         in_turn = filter(None, itertools.chain(*itertools.zip_longest(*by_moduli.values())))
-        for rows in itertools.islice(in_turn, GEOMETRIES):
-            if pictures := cone_pictures(rows, self.observed):
-                section.items += [_heading(rows.slice(0, 1).to_pylist()[0]), *pictures]
+        found = {
+            _heading(rows.slice(0, 1).to_pylist()[0]): cone_pictures(rows, self.observed)
+            for rows in itertools.islice(in_turn, GEOMETRIES)
+        }
+        for heading, pictures in found.items():
+            if max(map(len, found.values())) == 1:  # side by side
+                section.items += [replace(one, caption=f"{heading}. {one.caption}") for one in pictures]
+            elif pictures:
+                section.items += [heading, *pictures]
         return section
 
     def _metrics(self) -> Section:
@@ -184,6 +193,7 @@ class _Page:
         if verdicts := _totals(self.summary.get("counts verdicts", pa.table({})), "verdict"):
             counts = [{"verdict": verdict or "not searched", "rows": n} for verdict, n in verdicts.most_common()]
             items.insert(1, Table("Verdicts", counts, 1))
+        items += self._listed(QUOTIENT_METRICS)
         text = "Free actions, counted on each matrix that has them. The others are singular, or not known to be smooth."
         return Section("Free quotients", text + " Manifolds and Hodge numbers are those of the smooth ones.", items)
 
@@ -202,17 +212,13 @@ class _Page:
         ]
         return Section("Distributions", "Over the rows that are ok.", items + [Table("", rows)] * bool(rows))
 
-    def _further_tables(self) -> Section:
-        section, first = Section("Further tables"), ["source", "group", "fit", "model", "h11", "h21", "sigma", "ricci"]
-        for table in self.store.header["tables"]:
-            if len(listed := self.summary.get(f"listed {table}", ())):
-                names = sorted(
-                    set(listed.column_names) - {"id", "metric_key"}, key=[*first, *listed.column_names].index
-                )
-                total = self.summary[f"counts {table}"]["count"][0].as_py()
-                title = f"{table}: the first {len(listed)} of {total:,} rows" if total > len(listed) else table
-                section.items.append(Table(title, listed.select(names).to_pylist()))
-        return section
+    def _listed(self, table: str) -> Iterator[Table]:
+        if len(rows := self.summary.get(f"listed {table}", ())):
+            order = ["source", "group", "fit", "model", "h11", "h21", "sigma", "ricci", "reason", *rows.column_names]
+            names = sorted(set(rows.column_names) - {"id", "metric_key", "action"}, key=order.index)
+            total = self.summary[f"counts {table}"]["count"][0].as_py()
+            title = f"{table}: the first {len(rows)} of {total:,} rows" if total > len(rows) else table
+            yield Table(title, rows.select(names).to_pylist())
 
 
 def _totals(counts: pa.Table, key: str) -> Counter[str]:
