@@ -13,12 +13,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import cyscan
-from cyscan.cli.output import cell
+from cyscan.catalogs.documents import read_document
 from cyscan.observables.basis import Basis
 from cyscan.observables.curvature import euler_integral
 from cyscan.observables.hym import hym_connection
 from cyscan.observables.measures import Frames
-from cyscan.scan.plan import Plan
+from cyscan.plain import cell
 from cyscan.timing import Stopwatch, one_thread
 
 JOBS = Path(__file__).parents[1] / "jobs"
@@ -35,7 +35,7 @@ def table(rows: list[dict[str, Any]], names: str) -> None:
 
 
 def geometry_of(job: str) -> Any:
-    return next(Plan.of(JOBS / f"{job}.yaml").shards()).entries[0].build()[0]
+    return cyscan.load_geometry(read_document(JOBS / f"{job}.yaml")["geometries"]["list"][0], folder=JOBS)
 
 
 def best_of_81(metric: Any) -> float:
@@ -92,9 +92,14 @@ class Parts:
         for manifold in map(geometry_of, ("paper_bicubic", "paper_toric")):
             rows, points = [], cyscan.sample(manifold, 30_000)
             for model in ANSATZE:
-                metric = cyscan.fit_metric(manifold, points=points, model=model, steps=1000, strict=False)
+                steps = 2500 if model == "free" else 1000  # it first has to learn the reference metric
+                metric = cyscan.fit_metric(manifold, points=points, model=model, steps=steps, strict=False)
+                local = [values for name, values in getattr(metric, "history", {}).items() if name != "kahler_class"]
                 rows.append({"geometry": manifold.name, "model": model, **metric.report})
-            names = "loss_monge_ampere loss_kahler loss_transition class_error volume_ratio min_eigenvalue"
+                rows[-1] |= dict(
+                    zip(("first_loss", "last_loss"), (sum(local) if local else metric.curve[:, 1])[[0, -1]])
+                )
+            names = "first_loss last_loss loss_monge_ampere loss_kahler loss_transition class_error volume_ratio min_eigenvalue"
             table(rows, f"geometry model sigma {names}")
 
     def bicubic(self) -> None:
@@ -120,9 +125,11 @@ class Parts:
     def hym(self) -> None:
         (row,) = self._run("paper_hym")
         table([row], "sigma hym_sigma symmetry_order")
-        metric = self._metric("paper_hym", row).base
-        solved = [{"method": "galerkin"}, {"steps": 3000}]
-        rows = [{"options": str(o), **hym_connection(metric, [1, -1], **o).sigma.columns("measure")} for o in solved]
+        metric = self._metric("paper_hym", row)
+        solved = [{"method": "galerkin"}]
+        rows = [
+            {"options": str(o), **hym_connection(metric, [1, -1], 10_000, **o).sigma.columns("measure")} for o in solved
+        ]
         table([*rows, {"options": "the best of the 81 functions", "measure": best_of_81(metric)}], "options measure")
 
     def toric(self) -> None:

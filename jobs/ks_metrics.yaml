@@ -4,4 +4,4 @@ geometries:
   kreuzer_skarke: {h11: 2}
 kahler: tip
 stages:
-  metric: {seconds: 15}
+  metric: {seconds: 10}

@@ -17,4 +17,4 @@ stages:
       - {model: phi, inputs: patch}
       - {model: phi}
       - {model: donaldson}
-      - {model: algebraic}
+      - {model: algebraic, degree: 10}

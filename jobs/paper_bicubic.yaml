@@ -9,6 +9,6 @@ kahler:
     bundles: &bundles [[1, -1], [1, -2], [1, -3], [1, -4], [2, -3], [3, -4], [3, -5]]
     length: 2
 stages:
-  metric: {steps: 3000}
-  volume: {points: 500000}
-  slopes: {points: 500000, bundles: *bundles}
+  metric: {steps: 1000}
+  volume: {points: 300000}
+  slopes: {points: 300000, bundles: *bundles}

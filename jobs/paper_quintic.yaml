@@ -1,8 +1,8 @@
-# Section 5.1 of arXiv:2205.13408: the Fermat quintic, here with the potential of Headrick and Nassar.
+# Section 5.1 of arXiv:2205.13408: the Fermat quintic. It is so symmetric that the default is the model `algebraic`.
 name: paper-quintic
 geometries:
   list: [fermat-quintic]
 stages:
-  sample: {points: 20000}
-  metric: {model: algebraic, degree: 11}
-  ricci: {points: 3000}
+  sample: {points: 10000}
+  metric: {}
+  ricci: {points: 1000}

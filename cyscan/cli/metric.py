@@ -11,6 +11,7 @@ import typer
 from cyscan.cli.options import Geometry, Json, Kahler, Out, Parameters, Seed, counted, given, loaded, numbers
 from cyscan.cli.output import show
 from cyscan.errors import InputError, located, suggestion
+from cyscan.plain import cell
 
 MODELS = "phi, free, additive, elementwise, matrix, donaldson or algebraic. By default phi, unless X is very symmetric."
 MEASURES = "What to compute from it, of volume, slopes, ricci, euler and spectrum, with commas between them."
@@ -142,8 +143,6 @@ def _measures(
 
 def _readable(columns: dict[str, Any]) -> dict[str, Any]:
     """Each list of estimates with its errors beside the values."""
-    from cyscan.cli.output import cell
-
     return {
         name: [cell({"x": x, "x_err": error}, "x") for x, error in zip(value, columns[f"{name}_err"])]
         if isinstance(value, list) and f"{name}_err" in columns

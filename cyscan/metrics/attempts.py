@@ -31,7 +31,7 @@ from cyscan.timing import Stopwatch
 
 PROBE, PROBES = 16 * BLOCK, 6
 MARGIN = 0.02
-WARM_RATE = 0.3  # of the usual one, for a fit that starts from another
+WARM_RATE = 0.7  # of the usual one, for a fit that starts from another
 CLASSICAL_SECONDS = 10  # that a classical model is sized for by default
 
 Watch = Callable[[float], None]

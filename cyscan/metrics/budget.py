@@ -193,7 +193,7 @@ class FitOptions(Model):
     @property
     def widths(self) -> list[int]:
         """Of the phi model's layers. For the same work, a wide first layer and narrow later ones do best."""
-        first = self.width or 32 * round(min(16, max(3, 4.5 * (self.length / 3000) ** 0.3)))
+        first = self.width or 32 * round(min(16, max(3, 4.7 * (self.length / 3000) ** 0.3)))
         return [first, *[16 * max(2, round(first / 96))] * (self.depth - 1)]
 
     @property
@@ -204,7 +204,7 @@ class FitOptions(Model):
     def completed(self) -> tuple[int, int, float]:
         """The width of the other models, the batch and the learning rate, as given or as suits the budget."""
         width = self.width or (64 if self.work < 16_000 or self.sigma else 96 if self.work < 60_000 else 128)
-        rate = 0.01 * min(1, (2000 / self.work) ** 0.35)
+        rate = 0.01 * min(1, (2000 / self.work) ** 0.35 if self.general else (300 / self.work) ** 0.25)
         if self.optimiser == "sgd":  # the fast loss is a sum over the batch, and the paper's a mean
             rate = 5e-4 if self.general else 5e-4 / self._batch
         return width, self._batch, self.learning_rate or rate

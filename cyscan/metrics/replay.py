@@ -13,7 +13,7 @@ from cyscan.sampling.sample import batches
 
 REFILL = 1024
 CAPACITY = 16 * REFILL
-REUSE = 4  # how often a point is trained on, on average: more would overfit, and fewer spend the time on sampling
+REUSE = 3  # how often a point is trained on, on average: more would overfit, and fewer spend the time on sampling
 HARD_CAPACITY = 1024
 HARD_SHARE = 8  # at most one in so many points of a batch is a hard one
 
