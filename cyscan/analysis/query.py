@@ -69,7 +69,7 @@ class Query:
         shards = self.store.finished_shards()
         if self.grouping:
             groups = self.grouping.results(over_shards(partial(self._partial, self.grouping), shards))
-            pieces: Iterator[pa.Table] = (self._answer(piece.select) for piece in groups)
+            pieces: Iterator[pa.Table] = map(self._among, groups)
         else:
             if self._order and self.limit is not None and self.limit <= FEW:
                 leaders = sorted_pieces(over_shards(self._leaders, shards), self._order, self.limit)
@@ -83,6 +83,9 @@ class Query:
     def read(self, shard: int) -> pa.Table:
         """One shard's matching rows, with their sort keys."""
         return self._answer(reader(self.store, shard, self.name))
+
+    def _among(self, groups: pa.Table) -> pa.Table:
+        return self._answer(lambda columns: groups)
 
     def _leaders(self, shard: int) -> pa.Table:
         places = self._places(reader(self.store, shard, self.name))
@@ -117,7 +120,7 @@ def reader(store: StudyStore, shard: int, table: str) -> Reader:
     except StoreError:
         store.check()  # a node of the cluster may not see the study at all
         raise
-    return lambda columns: file.read(list(columns), use_threads=False)
+    return lambda columns: file.read(list(columns) or ["id"], use_threads=False)  # no columns, no rows
 
 
 def _reads(columns: Sequence[Column]) -> set[str]:

@@ -5,7 +5,8 @@ from typing import TypeVar
 
 from cyscan.errors import CyscanError
 
-S, T = TypeVar("S"), TypeVar("T")
+S = TypeVar("S")
+T = TypeVar("T")
 
 WINDOWS = 4, 64  # the fewest and the most results in memory at once
 

@@ -30,7 +30,7 @@ def _fit(row):
 def _later(row):
     if row.values["kahler_index"] == 2:
         raise ValueError(HOSTILE)
-    return {"extra": row.values["volume"] * row.values["sigma"]}
+    return {"count": row.values["volume"] * row.values["sigma"]}
 
 
 _FIT = {"metric_key": str, "sigma": float, "sigma_err": float}
@@ -41,4 +41,4 @@ fit = Stage(
     cost=3,
     tables={"covers": {"group": str, "h11": int, "invariant_moduli": list[float]} | _FIT},
 )
-later = Stage(_later, {"extra": float}, needs=("stand_ins:fit",), cost=0)
+later = Stage(_later, {"count": float}, needs=("stand_ins:fit",), cost=0)

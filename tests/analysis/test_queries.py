@@ -180,6 +180,7 @@ def test_a_missing_shard_is_a_warning_and_a_damaged_one_an_error(study, tmp_path
 def test_columns_can_be_computed_and_sorted_by(study, rows):
     found = study.table(where="volume > 0", columns="id, ratio = kahler_moduli[0] / volume, c2[0]", sort="-ratio")
     assert list(found) == ["id", "ratio", "c2[0]"]
+    assert list(study.table(columns="one = 1", where="volume > 0").one) == [1] * 54
     assert list(found.ratio) == sorted((row["kahler_moduli"][0] / row["volume"] for row in rows[6:]), reverse=True)
 
 

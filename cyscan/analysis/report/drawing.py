@@ -99,7 +99,7 @@ def whole_ticks(*axes: Any) -> None:
 def dots(axes: Axes, x: np.ndarray, y: np.ndarray, **style: Any) -> Any:
     """The more there are, the smaller."""
     size = float(np.clip(400 / np.sqrt(len(x) + 1), 2.5, 28))
-    return axes.scatter(x, y, **{"s": size, "linewidths": 0, "rasterized": len(x) > VECTOR_POINTS} | style)
+    return axes.scatter(x, y, s=size, linewidths=0, rasterized=len(x) > VECTOR_POINTS, **style)
 
 
 def coloured(axes: Axes, x: np.ndarray, y: np.ndarray, values: np.ndarray, name: str, **style: Any) -> None:
@@ -109,7 +109,7 @@ def coloured(axes: Axes, x: np.ndarray, y: np.ndarray, values: np.ndarray, name:
     assert figure is not None
     width = figure.get_figwidth()
     bar = figure.colorbar(drawn, cax=figure.add_axes((1 - 0.76 / width, 0.17, 0.09 / width, 0.79)), label=name)
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
     if isinstance(norm, colors.LogNorm):
         _plain_ticks(bar.ax.yaxis)
     else:

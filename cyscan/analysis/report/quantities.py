@@ -53,7 +53,9 @@ class Quantities:
         terms = {field.name: field.name for field in schema if field.type in (pa.int64(), pa.float64())}
         terms |= {name: text for name, text in _EXPRESSIONS.items() if re.findall(r"\w+", text)[0] in schema.names}
         self._columns = {name: Column(text, schema) for name, text in terms.items()}
-        self._smallest = {name: column for name, column in _SMALLEST.items() if column in schema.names}
+        self._smallest = {
+            name: column for name, column in _SMALLEST.items() if column in schema.names and name not in terms
+        }
         self.reads = set(self._smallest.values()).union(*(column.reads for column in self._columns.values()))
         names = [name for name in (*terms, *self._smallest) if not _NAMES.fullmatch(name)]
         self.names = sorted(names, key=lambda name: [*LABELS, name].index(name) + is_check(name))

@@ -67,19 +67,18 @@ def _of_shards(store: StudyStore, quantities: Quantities, shards: Sequence[int])
 
 
 def _of_main(rows: pa.Table, quantities: Quantities) -> Summary:
-    rows = rows.append_column("count", pa.repeat(1, len(rows)))
     is_ok = pc.field("status") == "ok"
-    bad = rows.select(["status", "reason", "source", "count"]).filter(~is_ok)
+    bad = _counted(rows, "status", "reason", "source").filter(~is_ok)
     ok = rows.filter(is_ok) if len(bad) else rows
     kind = pc.replace_substring_regex(pc.utf8_slice_codeunits(bad["reason"], 0, 2000), _NUMBER, "#")
     first = (pc.field("kahler_index") == 0) | pc.field("kahler_index").is_null()
-    threefolds = rows.select(["h11", "h21", "count", "dimension", "kahler_index"]).filter(first)
+    threefolds = _counted(rows, "h11", "h21", "dimension", "kahler_index").filter(first)
     numbers = quantities.of(ok)
     rank = pc.binary_join_element_wise("0x", pc.utf8_slice_codeunits(ok["id"], 0, 15), "").cast(pa.int64())
     sample = pa.table({"id": rank} | numbers)
     parts = {
-        "counts coverage": rows.select(["h11", "status", "count"]),
-        "counts stages": rows.select(["_done", "count"]),
+        "counts coverage": _counted(rows, "h11", "status"),
+        "counts stages": _counted(rows, "_done"),
         "counts hodge": threefolds.filter(pc.field("dimension") == 3).select(["h11", "h21", "count"]).drop_null(),
         "reasons": bad.append_column("kind", pc.replace_substring_regex(kind, r"#(, #)+", "#")),
         "statistics": _statistics({name: numbers[name] for name in quantities.names}),
@@ -88,11 +87,15 @@ def _of_main(rows: pa.Table, quantities: Quantities) -> Summary:
         **_fits(MAIN, ok),
     }
     if "verdict" in rows.column_names:
-        parts["counts verdicts"] = ok.select(["verdict", "count"])
+        parts["counts verdicts"] = _counted(ok, "verdict")
     if {"sigma", "sigma_err", "volume_ratio"} <= set(rows.column_names):
         fitted = ok.filter(pc.field("sigma").is_valid())
         parts |= {"lowest": fitted, "highest": fitted}
     return parts
+
+
+def _counted(rows: pa.Table, *names: str) -> pa.Table:
+    return rows.select(names).append_column("count", pa.repeat(1, len(rows)))
 
 
 def _fits(table: str, rows: pa.Table) -> Summary:
