@@ -106,9 +106,8 @@ class Parts:
             metric = fitted(f"over {group}", geometry, action=group, seconds=10)
             z = cyscan.sample(metric.manifold, 100).z
             g = np.array([metric(z @ matrix.T, metric.tangents(z) @ matrix.T) for matrix in metric.deck])
-            print(
-                f"  invariant to {np.abs(g - g[0]).max():.0e}; volume {metric.volume:.5f}, {cyscan.volume(metric, 50_000)}"
-            )
+            print(f"  invariant to {np.abs(g - g[0]).max():.0e}")
+            print(f"  volume {metric.volume:.5f}: {cyscan.volume(metric, 50_000)}")
             fitted("  with no use of symmetry", metric.manifold, metric.kahler_moduli, symmetry=False, seconds=10)
 
 

@@ -96,11 +96,9 @@ class Parts:
                 metric = cyscan.fit_metric(manifold, points=points, model=model, steps=steps, strict=False)
                 local = [values for name, values in getattr(metric, "history", {}).items() if name != "kahler_class"]
                 rows.append({"geometry": manifold.name, "model": model, **metric.report})
-                rows[-1] |= dict(
-                    zip(("first_loss", "last_loss"), (sum(local) if local else metric.curve[:, 1])[[0, -1]])
-                )
-            names = "first_loss last_loss loss_monge_ampere loss_kahler loss_transition class_error volume_ratio min_eigenvalue"
-            table(rows, f"geometry model sigma {names}")
+                rows[-1]["first_loss"], *_, rows[-1]["last_loss"] = sum(local) if local else metric.curve[:, 1]
+            names = "loss_monge_ampere loss_kahler loss_transition class_error volume_ratio min_eigenvalue"
+            table(rows, f"geometry model sigma first_loss last_loss {names}")
 
     def bicubic(self) -> None:
         rows = self._run("paper_bicubic")

@@ -59,7 +59,6 @@ def counted(help: str) -> typer.models.OptionInfo:
 
 
 Geometry = Annotated[str, typer.Argument(help="A built-in name, a matrix, cicy:N, ks:H11:N, weights:..., or a file.")]
-Folder = Annotated[Path, typer.Argument(help="The folder of a study.")]
 Kahler = Annotated[
     str | None, typer.Option(help="Kahler moduli, such as 1,2. By default the geometry's own, or the tip.")
 ]

@@ -32,11 +32,10 @@ class Atlas:
     """Its coordinates are y = z * `scale`, up to gauge. A typical point has each of size 1."""
 
     def __init__(self, quotient: Quotient) -> None:
-        moments = quotient.level_set.typical
         self.quotient, self.ambient = quotient, quotient.manifold.ambient
-        self._typical = np.sqrt(moments / (1 + quotient.bend * moments))
+        self._typical = quotient.equations.units
         self.scale = np.exp(quotient.shift) / self._typical
-        self.variety = Variety(replace(quotient.equations, units=quotient.equations.units / self._typical))
+        self.variety = Variety(replace(quotient.equations, units=np.ones_like(self._typical)))
 
     def patches(self, z: Complexes) -> Patches:
         """Each point in its own chart: the largest coordinates are 1, and those of steepest slope are solved for."""

@@ -43,9 +43,8 @@ class Inputs:
         outputs |= dict(zip(shape.functions, shape.characters))
         if group is not None:
             fixed = [one for one, character in outputs.items() if not group.remainders(character[None]).any()]
-            outputs = dict.fromkeys(
-                _invariants(Functions(quotient, formulas, fixed), group, z, INVARIANTS - constants), none
-            )
+            invariants = _invariants(Functions(quotient, formulas, fixed), group, z, INVARIANTS - constants)
+            outputs = dict.fromkeys(invariants, none)
         else:
             for character in _characters(quotient, len(outputs) + constants):
                 left, right = (formulas.monomial(part.clip(0).tolist()) for part in (character, -character))
@@ -55,9 +54,8 @@ class Inputs:
         bending = np.sqrt(np.square(jets[:, 1 + 2 * quotient.manifold.dimension :]).mean((0, 1)))
         varies = bending > 1e-9 * np.abs(jets[:, 0]).max(0) + 1e-100
         scales = np.divide(SPREAD, bending, out=np.zeros_like(bending), where=varies)
-        return cls(
-            functions, np.stack([jets[:, 0].mean(0), scales]), (0.0,) * constants, np.array(list(outputs.values()))
-        )
+        affine = np.stack([jets[:, 0].mean(0), scales])
+        return cls(functions, affine, (0.0,) * constants, np.array(list(outputs.values())))
 
     @classmethod
     def restored(cls, quotient: Quotient, arrays: Any) -> Self:
@@ -93,8 +91,8 @@ def has_few_invariants(quotient: Quotient, group: Group) -> bool:
 def _characters(quotient: Quotient, others: int) -> Ints:
     """The edges of the moment polytope, then other short characters until the inputs fill whole registers."""
     ambient, edges = quotient.manifold.ambient, monomials.edges(quotient)
-    more, needed = monomials.with_sums(edges[: monomials.MAX_EDGES]), len(edges)
-    needed = max(needed, MIN_CHARACTERS + MIXED_CHARACTERS * (len(ambient.basis) > 1))
+    more = monomials.with_sums(edges[: monomials.MAX_EDGES])
+    needed = max(len(edges), MIN_CHARACTERS + MIXED_CHARACTERS * (len(ambient.basis) > 1))
     if ambient.factors is None:
         from flint import fmpz_mat
 

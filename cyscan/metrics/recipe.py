@@ -42,6 +42,8 @@ class Recipe:
     def __post_init__(self) -> None:
         if self.start or self.region or self.settings.steps == 0:
             self.settings.check_shared(has_start=bool(self.start), is_region=bool(self.region))
+        if self.start and self.deck is not None:
+            raise InputError("a metric on a quotient cannot start from another metric")
         if self.start and Group.found(self.manifold, self.t, self.start.kahler_moduli).order < self.symmetry_order:
             raise InputError("the metric to start from has symmetries that this point lacks; fit it with symmetry off")
 
@@ -77,10 +79,8 @@ class Recipe:
         return self.symmetries.order if usable else 1
 
     def inputs(self) -> Inputs:
-        group, constants = (
-            self.symmetries if self.symmetry_order > 1 else None,
-            self.region.dimension if self.region else 0,
-        )
+        group = self.symmetries if self.symmetry_order > 1 else None
+        constants = self.region.dimension if self.region else 0
         return Inputs.calibrated(self.quotient, tuning_points(self.manifold).z, group, constants)
 
     def untrained(self, widths: list[int], seed: int) -> PhiMetric:

@@ -24,15 +24,21 @@ def tuning_points(manifold: CalabiYau) -> Points:
     return sample(manifold, min(POINTS * (manifold.ambient.coordinates + 2), 2048), purpose="tuning")
 
 
-@one_thread()
 def tuned_quotient(manifold: CalabiYau, t: Floats) -> Quotient:
+    """The last is kept, since a fit and the search for singular points both ask for it."""
+    return _tuned(manifold, tuple(t.tolist()))
+
+
+@lru_cache(maxsize=1)
+@one_thread()
+def _tuned(manifold: CalabiYau, t: tuple[float, ...]) -> Quotient:
     """Maximise the mean of log eta in the measure |Omega|^2. The volume is fixed, so that makes eta most nearly
     constant.
 
     Each parameter changes the Kahler potential by a function of one r = |x_i|^2, and log eta by its Laplacian. For a
     shift the function is twice the moment l. For a bend its derivative by r is r (1 + bend l)^2.
     """
-    plain, points = Quotient(manifold, t), tuning_points(manifold)
+    plain, points = Quotient(manifold, np.array(t)), tuning_points(manifold)
     share, typical, n = points.weight / points.weight.sum(), plain.level_set.typical, manifold.dimension
     rays, bent = manifold.ambient.rays, manifold.ambient.factors is None
     # Shifts modulo gauge transformations, in units of the distance that they move a typical point.

@@ -11,6 +11,7 @@ from cyscan.catalogs.geometry_file import geometry_from_json
 from cyscan.errors import InputError
 from cyscan.store.arrays import Group, write_group
 from cyscan.store.folders import new_folder
+from cyscan.store.places import Location
 
 if TYPE_CHECKING:
     from cyscan.metrics.metric import FittedMetric
@@ -34,7 +35,7 @@ def write_metric(metric: "FittedMetric", folder: Path) -> None:
     write_group(folder, "metric", attributes, arrays)
 
 
-def load_metric(folder: str | os.PathLike[str], network: "Network | None" = None) -> "FittedMetric":
+def load_metric(folder: Location, network: "Network | None" = None) -> "FittedMetric":
     """What `save_metric` or `cyscan metric --out` wrote.
 
     Stored data never runs code, so a metric that was fitted with your own `network` needs that again.
