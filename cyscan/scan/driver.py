@@ -1,5 +1,6 @@
 """Run a plan into a study: a new one, one that an earlier run began, or one that the plan adds to."""
 
+import dataclasses
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -42,7 +43,7 @@ def run_plan(
             complete(plan, store, finished, partial(_on_ray, plan, store, tracker, workers, address))
             counts = patiently(store.counts, plan.job.patience)
         except BaseException as error:
-            tracker.close("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED", {}, patience=2)
+            tracker.close("KILLED" if isinstance(error, KeyboardInterrupt | SystemExit) else "FAILED", {}, patience=2)
             raise
         if behind := tracker.close("FINISHED", counts):
             print(f"warning: MLflow is behind the study, and `cyscan sync` catches it up: {behind}", file=sys.stderr)
@@ -59,6 +60,8 @@ def complete(
             raise CyscanError(f"{store.folder} keeps losing files, or a catalogue changes while it is read")
         earlier = patiently(partial(Earlier, store), patience)
         compute((shard if shard.index in finished else earlier.attached(shard) for shard in plan.shards()), finished)
+        if dataclasses.replace(plan).fingerprint != plan.fingerprint:  # a copy looks at the files again
+            raise CyscanError("the catalogue changed during the scan; the same command puts the study right")
         finished = patiently(partial(revise, plan, store, "written"), patience)
     patiently(partial(clear_earlier, store), patience)
 

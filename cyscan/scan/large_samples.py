@@ -1,8 +1,5 @@
 """Draw, check and store a sample block by block, in this process or on many actors. Memory does not grow with it."""
 
-import os
-from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +15,7 @@ from cyscan.metrics.sections import SectionMetric
 from cyscan.sampling.options import BLOCK_POINTS, SampleOptions
 from cyscan.sampling.points import Estimate
 from cyscan.sampling.sample import sample_block
-from cyscan.scan.cluster import ray_session
+from cyscan.scan.actors import on_actors
 from cyscan.timing import Stopwatch, one_thread
 
 
@@ -78,7 +75,8 @@ def draw_sample(
     starts = range(0, options.points, BLOCK_POINTS)
     total = squares = residual = seconds = 0.0
     volume = np.zeros(3)
-    for block in _on_actors(drawer, starts, min(workers, len(starts))) if workers > 1 else map(drawer.draw, starts):
+    blocks = on_actors(drawer.draw, starts, min(workers, len(starts))) if workers > 1 else map(drawer.draw, starts)
+    for block in blocks:
         if writer:
             writer.append(block.weight, block.draw, block.draws)
         total, squares = total + block.weight.sum() * block.draws, squares + np.square(block.weight * block.draws).sum()
@@ -88,33 +86,3 @@ def draw_sample(
     if writer:
         writer.close(report)
     return report | (Estimate.from_sums(volume).columns("volume_ratio") if reference else {})
-
-
-class _Actor:
-    def __init__(self, drawer: _Drawer, environment: dict[str, str]) -> None:
-        os.environ.update(environment)
-        self.drawer = drawer
-
-    def draw(self, start: int) -> _Block:
-        return self.drawer.draw(start)
-
-
-def _on_actors(drawer: _Drawer, starts: range, workers: int) -> Iterator[_Block]:
-    """The blocks in order, with two in flight per actor. An actor that dies is restarted and draws its block again."""
-    with ray_session(None, workers) as environment:
-        import ray
-
-        workers = min(workers, int(ray.cluster_resources()["CPU"]))
-        kind: Any = ray.remote(num_cpus=1, max_restarts=3, max_task_retries=3)(_Actor)
-        actors, waiting = [kind.remote(drawer, environment) for _ in range(workers)], deque[Any]()
-        try:
-            for index, start in enumerate(starts):
-                waiting.append(actors[index % workers].draw.remote(start))
-                if len(waiting) >= 2 * workers:
-                    yield ray.get(waiting.popleft())
-            yield from map(ray.get, waiting)
-        except ray.exceptions.RayTaskError as error:
-            raise error.cause from None
-        finally:
-            for actor in actors:
-                ray.kill(actor)

@@ -81,7 +81,8 @@ class Plan:
             plan = cls(checked, checked.name or path.stem, folder, ordered_stages(checked.stages, folder), path)
             if "metric" in plan.options and plan.options["sample"]["points"] < MIN_POINTS:
                 raise InputError(f"stages: sample: checking a metric takes at least {MIN_POINTS} points")
-            plan.description, plan.gpus, next(entries(checked, folder))
+            plan.description, plan.gpus  # noqa: B018
+            next(entries(checked, folder))
         if checked.geometries.listed:
             plan.extent  # noqa: B018
             with located(path):

@@ -64,13 +64,17 @@ def write_rows(path: Path, rows: Sequence[Mapping[str, Any]], schema: pa.Schema,
         writer.write_table(pa.Table.from_pylist(rows, schema))
         writer.add_key_value_metadata({"cyscan.shard": json.dumps(note)})
         writer.add_key_value_metadata({"cyscan": _SEAL + _BLANK})
-    path.write_bytes(_sealed(sink.getvalue().to_pybytes()))
+    data = bytearray(sink.getvalue())
+    digits, crc = _seal(data)
+    data[digits] = crc
+    path.write_bytes(data)
 
 
-def _sealed(data: bytes) -> bytes:
-    before, seal, after = data.rpartition(_SEAL)
-    pieces = before + seal, after[len(_BLANK) :]
-    return (b"%08x" % zlib.crc32(_BLANK.join(pieces))).join(pieces)
+def _seal(data: bytes | bytearray) -> tuple[slice, bytes]:
+    """Where the checksum's digits are, and what they should be."""
+    start, view = data.rfind(_SEAL) + len(_SEAL), memoryview(data)
+    crc = zlib.crc32(view[start + len(_BLANK) :], zlib.crc32(_BLANK, zlib.crc32(view[:start])))
+    return slice(start, start + len(_BLANK)), b"%08x" % crc
 
 
 def open_rows(path: Place) -> pq.ParquetFile:
@@ -79,7 +83,8 @@ def open_rows(path: Place) -> pq.ParquetFile:
         data = path.read_bytes()
     except FileNotFoundError:
         raise StoreError(f"{path} is missing; run the job again to recompute it") from None
-    if data != _sealed(data):
+    digits, crc = _seal(data)
+    if data[digits] != crc:
         raise StoreError(f"{path} is damaged; run the job again to recompute it")
     return pq.ParquetFile(pa.BufferReader(data))
 

@@ -180,6 +180,11 @@ def test_a_catalogue_is_read_again_only_if_it_has_changed(scan, tmp_path, monkey
         scan(job)
 
 
+def test_a_catalogue_that_changes_during_a_scan_is_not_taken_for_done(scan, tmp_path):
+    with pytest.raises(cyscan.CyscanError, match="the catalogue changed"):
+        scan(BASE | cicys(), watch=lambda _: (tmp_path / "cicys.json").write_text(json.dumps(CICYS, indent=1)))
+
+
 def test_a_study_on_s3_is_extended_in_the_same_way(scan, calls, s3):
     small, large = BASE | {"stages": ["probes:kept"]}, BASE | {"stages": ["probes:kept", *BOTH], "kahler": {"grid": 4}}
     scan(small, "s3://bucket/a b/study")
