@@ -41,7 +41,7 @@ def timed(title: str, *arguments: object) -> tuple[float, dict[str, Any]]:
     return seconds, json.loads(printed)
 
 
-def scan(title: str, job: dict[str, Any], out: Path) -> None:
+def scan(title: str, job: dict[str, Any], out: Path, dry_run: bool = False) -> None:
     """Run the job, and then run it again."""
     (file := out.with_suffix(".json")).write_text(json.dumps(job))
     seconds, counts = timed(title, "run", file, "--out", out, "--workers", 2)
@@ -49,6 +49,8 @@ def scan(title: str, job: dict[str, Any], out: Path) -> None:
     print(f"  {counts['ok']:,} of {counts['rows']:,} rows ok, {counts['rows'] / seconds:,.0f} a second", end="")
     print(f", {len(sizes)} files, {sum(sizes) / 1e6:.1f} MB")
     timed("  resumed", "run", file, "--out", out)
+    if dry_run:
+        print("   ", timed("  estimated", "run", file, "--dry-run")[1])
 
 
 def grid(rows: int, polytopes: int = 100) -> dict[str, Any]:
@@ -63,7 +65,7 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        scan("all rows", grid(options.rows), folder / "large")
+        scan("all rows", grid(options.rows), folder / "large", dry_run=True)
         timed("  verified", "verify", folder / "large")
         if options.keep:
             shutil.copytree(folder / "large", options.keep)
@@ -72,9 +74,8 @@ def main() -> None:
         if not V26.exists():
             print(f"skipped: there is no {V26}")
             return
-        scan(
-            "v26.gz", {"geometries": {"kreuzer_skarke": {"file": str(V26), "limit": options.polytopes}}}, folder / "v26"
-        )
+        source = {"kreuzer_skarke": {"file": str(V26), "limit": options.polytopes}}
+        scan("v26.gz", {"geometries": source}, folder / "v26", dry_run=True)
         table = cyscan.open_study(folder / "v26").table(columns=["source", "h11", "h21"])
         records = zip(range(options.polytopes), read_polytopes(str(V26)))
         listed = [[f"v26.gz {record.place}", record.h11, record.h21] for _, record in records]

@@ -52,9 +52,8 @@ def revise(plan: Plan, store: StudyStore, reading: Reading, retry: bool = False,
         remove_file(store.folder / "tables" / name)
     for part in lost:
         remove_folder(store.folder / part)
-    if gone or old | new != old:
-        counters = {"edition": bool(gone or changed), "layout": bool(outdated or changed)}
-        store.write_header(old | new | {name: old[name] + rises for name, rises in counters.items()})
+    if outdated or old | new != old:
+        store.write_header(old | new | {"edition": old["edition"] + bool(outdated or changed)})
     return health.notes.keys() - moved
 
 

@@ -104,7 +104,7 @@ class StudyStore:
         if len(copies) == 2:
             self.header = copies[0]
         else:
-            own = {"cyscan": version("cyscan"), "uuid": uuid.uuid4().hex, "edition": 1, "layout": 1}
+            own = {"cyscan": version("cyscan"), "uuid": uuid.uuid4().hex, "edition": 1}
             self.write_header(copies[0] if copies else {**own, **new})
 
     @contextmanager
@@ -215,7 +215,7 @@ class StudyStore:
         note = note_of(file := open_rows(path))
         if (note["study"], note["shard"], note["table"]) != (self.header["uuid"], index, table):
             raise StoreError(f"{path} is damaged, since it belongs elsewhere; run the job again to recompute it")
-        if note["layout"] > self.header["layout"]:
+        if note["edition"] > self.header["edition"]:
             raise StoreError(f"a run has changed {self.folder} since it was opened; open it again")
         return file
 
@@ -245,7 +245,7 @@ class StudyStore:
         rows, header = tables.get(MAIN, ()), self.header
         counts = Counter(row["status"] for row in rows)
         parts = sorted({part for row in rows for part in (row.get("_parts") or "").split()})
-        note |= {"study": header["uuid"], "layout": header["layout"], "shard": index}
+        note |= {"study": header["uuid"], "edition": header["edition"], "shard": index}
         for table in sorted(header["tables"], key=MAIN.__eq__):
             columns = header["tables"][table] | (MAIN_BOOKKEEPING if table == MAIN else BOOKKEEPING)
             own = {"table": table} | ({"counts": counts, "parts": parts} if table == MAIN else {})
