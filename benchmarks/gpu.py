@@ -1,9 +1,9 @@
 """The GPU path on random quintics and bicubics. It needs only PyTorch, NumPy, SciPy and Numba.
 
-usage: gpu.py [--device cuda] [--seconds 10] [--fits 32] [--steps 800] [--public]
+usage: gpu.py [--device cuda] [--seconds 10] [--fits 32] [--steps 1000] [--public]
 
 Times are by the clock, with set-up on the host, and without imports and compilation. `--public` makes the same fits
-through `fit_metric` and `fit_metrics` too, with all their checks, beside the CPU's. It needs cyscan installed.
+through `fit_metric` and `fit_metrics` too, with all their checks. It needs cyscan installed.
 """
 
 import argparse
@@ -90,7 +90,7 @@ def main() -> None:
     parser.add_argument("--device", type=torch.device, default="cuda")
     parser.add_argument("--seconds", type=float, default=10, help="of the one long fit")
     parser.add_argument("--fits", type=int, default=32, help="how many short ones are stacked")
-    parser.add_argument("--steps", type=int, default=800, help="of each short one")
+    parser.add_argument("--steps", type=int, default=1000, help="of each short one")
     parser.add_argument("--batch", type=int, help="by default from the budget")
     parser.add_argument("--points", type=int, default=50_000, help="to measure each fit on")
     parser.add_argument("--public", action="store_true")

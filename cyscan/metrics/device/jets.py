@@ -16,6 +16,7 @@ from cyscan.geometry.evaluation import ZERO, Table
 from cyscan.metrics.device.charts import DeviceLevelSet, curvatures, packed_outer, solve_positive, unitary_frame
 from cyscan.metrics.formulas import Kind
 from cyscan.metrics.inputs import Inputs
+from cyscan.metrics.jets import Program
 from cyscan.metrics.quotient import LOG_TINY, Functions
 from cyscan.sampling.device import ROOM, square
 
@@ -64,7 +65,7 @@ class DeviceFunctions:
             DeviceLevelSet(quotient.level_set, program.bend, device),
         )
         self.n, self.offset = quotient.manifold.dimension, quotient.equations.log_eta_offset
-        self.program: Any = program._make(tensor(field) if np.ndim(field) else field for field in program)
+        self.program: Any = Program._make(tensor(field) if np.ndim(field) else field for field in program)
         slopes = np.full((len(program.rows), len(program.bend)), ZERO)
         slopes[program.slopes[:, 0], program.slopes[:, 1]] = program.slopes[:, 2]
         pairs, places = np.unique(program.pairs, axis=0, return_inverse=True)
@@ -75,7 +76,7 @@ class DeviceFunctions:
         )
         factors = np.insert(program.factors, 0, np.arange(len(program.rows), len(program.degrees)), 1)
         self.factors = [tensor(factors[group].T) for group in _rounds((0, *row) for row in factors.tolist())]
-        self.steps = []
+        self.steps: list[Any] = []
         for group in _rounds(program.steps.tolist()):
             (kinds, results, a, b), constants = program.steps[group].T, program.constants[group]
             targets = np.unique(results)

@@ -80,6 +80,6 @@ def _trained(stack: list[tuple[int, DeviceAttempt, float]]) -> list[tuple[int, T
     training.run(first.rate, lambda: training.steps / first.settings.work, 0, 1, lambda done: None)
     errors, share = list(training.objective.losses.values()), clock.seconds / len(stack)
     for fit, (_, attempt, seconds) in enumerate(stack):
-        curve = [(row[0], row[2 + fit], row[2 + fit]) for row in training.curve]
+        curve: list[tuple[float, ...]] = [(row[0], row[2 + fit], row[2 + fit]) for row in training.curve]
         attempt.trained_elsewhere(training.steps, curve, seconds + share)
     return [(place, (attempt, math.isfinite(error))) for (place, attempt, _), error in zip(stack, errors)]
