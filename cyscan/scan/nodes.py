@@ -21,7 +21,9 @@ from cyscan.catalogs.public import cache_folder
 from cyscan.errors import CyscanError, InputError
 from cyscan.scan.cluster import LOCAL, ONE_THREAD, QUIET, decoy_home
 
-PATIENT = {  # imports are slow on a shared file system
+DEFAULTS = {
+    "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",  # workers do not leave when asked, and their shards are done again
+    # Imports are slow on a shared file system.
     "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
     "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "300",
     "RAY_raylet_start_wait_time_s": "300",
@@ -35,7 +37,7 @@ END_SECONDS = 20
 def run_node(options: Sequence[str]) -> None:
     """`ray start --block`, with a token, no reports or cloud look-ups, and no Ray Client port. A head makes a token."""
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])  # for jobs
-    os.environ.update(PATIENT | ONE_THREAD | dict(os.environ) | QUIET | {"RAY_AUTH_MODE": "token", "PATH": path})
+    os.environ.update(DEFAULTS | ONE_THREAD | dict(os.environ) | QUIET | {"RAY_AUTH_MODE": "token", "PATH": path})
     from ray._private import services
     from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
     from ray.exceptions import AuthenticationError

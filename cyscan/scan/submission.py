@@ -1,6 +1,7 @@
 """Scans as Ray Jobs: the cluster runs `cyscan run`, and goes on when the terminal is closed."""
 
 import asyncio
+import itertools
 import json
 import logging
 import os
@@ -25,8 +26,7 @@ if TYPE_CHECKING:
 
 DRIVERS = 5  # that may be killed before the job fails
 ANSWER_SECONDS = 300
-# With this signal the driver releases the study and closes its MLflow run, as on Ctrl-C.
-STOPPING = {"RAY_JOB_STOP_SIGNAL": "SIGINT", "RAY_JOB_STOP_WAIT_TIME_S": "30"}
+STOPPING = {"RAY_JOB_STOP_WAIT_TIME_S": "30"}  # for the driver to release the study and close its MLflow run
 TOKEN_HELP = "set RAY_AUTH_TOKEN to the cluster's, or copy ~/.ray/auth_token from its head"
 
 
@@ -117,14 +117,14 @@ class Jobs:
         with suppress(RuntimeError):  # the log is lost with its node
             lines = [line for line in self.client.get_job_logs(job_id).splitlines() if line.strip()]
         if job.status == "SUCCEEDED":
-            counts: dict[str, Any] = next(
-                (json.loads(line) for line in reversed(lines) if line.startswith('{"rows"')), {}
-            )
-            return counts | summary | {"message": _last(lines, "warning: ")}
+            for before, line in reversed(list(itertools.pairwise(lines))):
+                if line.startswith('{"rows"'):  # earlier warnings have passed
+                    return summary | json.loads(line) | {"message": _last([before], "warning: ")}
         if job.status == "FAILED":
             cause = lines[-1] if lines and job.driver_exit_code else (job.message or "").partition("\n")[0]
             return summary | {"message": _last(lines, "error: ") or cause, "exit_status": job.driver_exit_code}
-        return summary | {"message": lines[-1] if lines and not lines[-1].startswith("Running entry") else None}
+        news = job.status == "RUNNING" and lines and not lines[-1].startswith("Running entrypoint")
+        return summary | {"message": lines[-1] if news else None}
 
     def logs(self, job_id: str) -> str:
         self._details(job_id)

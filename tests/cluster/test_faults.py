@@ -68,7 +68,7 @@ def test_mlflow_is_down_for_a_minute(scan, mlflow, expected):
     back = time.monotonic() + 60
     scan.gate.open(ROWS - 1)
     scan.wait_until(lambda: len(cyscan.open_study(scan.out).store.finished_shards()) == ROWS - 1)
-    scan.wait_until(lambda: time.monotonic() > back)
+    scan.wait_until(lambda: time.monotonic() > back and "goes on without MLflow" in scan.log)
     mlflow.start()
     mlflow.wait_until(lambda: listening(SERVERS, 5000))
     assert_whole(scan, expected)
@@ -92,7 +92,7 @@ def test_a_job_is_stopped_and_submitted_again(scan, expected):
     assert "token" in command("stop", scan.id, "--address", URL, status=2, RAY_AUTH_TOKEN="wrong").stderr
     assert answer("status", "--address", URL)[-1]["status"] == "RUNNING"
     assert answer("stop", scan.id, "--address", URL)["status"] == "STOPPED"
-    assert [run["status"] for run in cyscan.open_study(scan.out).runs() if not run["row"]] == ["KILLED"]
+    assert not (cyscan.open_study(scan.out).store.folder / "study.lock").exists()  # it had time to tidy up
     scan.submit()
     assert_whole(scan, expected)
 
