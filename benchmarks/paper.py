@@ -14,6 +14,7 @@ import numpy as np
 
 import cyscan
 from cyscan.catalogs.documents import read_document
+from cyscan.metrics.budget import FitOptions
 from cyscan.observables.basis import Basis
 from cyscan.observables.curvature import euler_integral
 from cyscan.observables.hym import hym_connection
@@ -94,7 +95,8 @@ class Parts:
             for model in ANSATZE:
                 steps = 2500 if model == "free" else 1000  # it first has to learn the reference metric
                 metric = cyscan.fit_metric(manifold, points=points, model=model, steps=steps, strict=False)
-                local = [values for name, values in getattr(metric, "history", {}).items() if name != "kahler_class"]
+                weights, history = FitOptions(model=model).loss_weights, getattr(metric, "history", {})
+                local = [weights[name] * values for name, values in history.items() if name != "kahler_class"]
                 rows.append({"geometry": manifold.name, "model": model, **metric.report})
                 rows[-1]["first_loss"], *_, rows[-1]["last_loss"] = sum(local) if local else metric.curve[:, 1]
             names = "loss_monge_ampere loss_kahler loss_transition class_error volume_ratio min_eigenvalue"

@@ -122,12 +122,12 @@ def chosen_sections(group: Group, t: Floats, model: str, degree: int | None, sec
     return degree, exponents
 
 
-def suits(group: Group, t: Floats) -> bool:
+def suits(group: Group, t: Floats, seconds: float) -> bool:
     """Whether X is so symmetric that this model, at a degree that is quick, is far better than a network."""
     if group.order < SYMMETRIC**group.manifold.dimension:
         return False
     try:
-        return chosen_sections(group, t, "algebraic", None, 10)[0] >= 8
+        return chosen_sections(group, t, "algebraic", None, seconds)[0] >= 8
     except OutOfScope:
         return False
 
@@ -186,36 +186,50 @@ def minimise(forms: InvariantForms, metric: AlgebraicMetric, points: Points) -> 
     share, n, theta = points.weight / points.weight.sum(), metric.manifold.dimension, forms.start
     kept: dict[int, tuple[Chart, Floats]] = {}
 
-    def linearised(theta: Floats) -> tuple[float, Floats, Floats]:
-        """The energy, eta / <eta>, and the derivatives of log eta."""
-        eta, slopes = np.empty(len(points)), np.empty((len(points), len(theta)))
-        for block in blocks(len(points), BLOCK):
+    def local(theta: Floats) -> Iterator[tuple[slice, Chart, Floats, Floats, Complexes]]:
+        """Each block with its chart, the jets of all the forms, those of their sum, and the metric."""
+        for block in blocks(len(points), 2 * BLOCK):
             chart, jets = found = kept.get(block.start) or forms.functions.jets(points.z[block], curvature=True)
             if jets[0].nbytes * block.stop <= KEPT_BYTES:
                 kept[block.start] = found
-            g = metric.from_jets(chart, total := jets @ (theta * forms.scales))
+            yield block, chart, jets, (total := jets @ (theta * forms.scales)), metric.from_jets(chart, total)
+
+    def measured(theta: Floats) -> tuple[float, Floats]:
+        """The energy, and eta / <eta>."""
+        eta = np.empty(len(points))
+        for block, chart, _, total, g in local(theta):
             if not ((eigenvalues := np.linalg.eigvalsh(g)).min() > 0 and total[:, 0].min() > 0):
-                return math.inf, eta, slopes
-            eta[block], inverse, total = np.exp(chart.log_eta) * eigenvalues.prod(1), np.linalg.inv(g), total.T
+                return math.inf, eta
+            eta[block] = np.exp(chart.log_eta) * eigenvalues.prod(1)
+        eta /= share @ eta
+        return float(share @ (eta - 1) ** 2), eta
+
+    def linearised(theta: Floats, eta: Floats) -> tuple[Floats, Floats]:
+        """The normal equations. The last column of `rows` serves to take off the derivative of <eta>."""
+        normal, downhill, mean = np.zeros((len(theta) + 1,) * 2), np.zeros(len(theta) + 1), np.zeros(len(theta))
+        for block, _, jets, total, g in local(theta):
+            inverse, total = np.linalg.inv(g), total.T
             d = ((total[1 : 1 + n] + 1j * total[1 + n : 1 + 2 * n]) / total[0]).T
             raised, packed = (inverse @ d[:, :, None])[:, :, 0], (inverse.real + inverse.imag).reshape(len(g), -1)
             by_value = 2 * (d.conj() * raised).real.sum(1) - (packed.T * total[1 + 2 * n :]).sum(0) / total[0]
             pull = np.c_[by_value, -2 * raised.real, -2 * raised.imag, packed] * (metric.factor / total[0])[:, None]
-            slopes[block] = (pull[:, None] @ jets)[:, 0] * forms.scales
-        eta /= share @ eta
-        return float(share @ (eta - 1) ** 2), eta, slopes
+            slopes, root = (pull[:, None] @ jets)[:, 0] * forms.scales, np.sqrt(share[block])  # of log eta
+            rows = np.c_[slopes, np.ones(len(g))] * (eta[block] * root)[:, None]
+            normal += rows.T @ rows
+            downhill += ((1 - eta[block]) * root) @ rows
+            mean += (share * eta)[block] @ slopes
+        normal = normal[:-1] - np.outer(mean, normal[-1])
+        return normal[:, :-1] - np.outer(normal[:, -1], mean), downhill[:-1] - mean * downhill[-1]
 
-    (energy, eta, slopes), caution, gain = linearised(theta), 1e-3, math.inf
+    (energy, eta), caution, gain = measured(theta), 1e-3, math.inf
     if energy == math.inf:
         raise OutOfScope("the bundle's sections do not give a metric on the manifold; raise the degree")
     while gain > 1.02 and caution < 1e4:
-        slopes -= (share * eta) @ slopes
-        slopes *= (eta * np.sqrt(share))[:, None]
-        normal, downhill = slopes.T @ slopes, ((1 - eta) * np.sqrt(share)) @ slopes
+        normal, downhill = linearised(theta, eta)
         while caution < 1e4:
             step = np.linalg.solve(normal + caution * np.diag(np.diag(normal) + 1e-9 * normal.max()), downhill)
-            if (trial := linearised(theta + step))[0] < energy:
-                gain, theta, (energy, eta, slopes) = energy / trial[0], theta + step, trial
+            if (trial := measured(theta + step))[0] < energy:
+                gain, theta, (energy, eta) = energy / trial[0], theta + step, trial
                 caution = max(caution / 30, 1e-14)
                 break
             caution *= 30 if caution < 1e-6 else 10

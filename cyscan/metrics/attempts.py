@@ -51,7 +51,8 @@ class NetworkAttempt:
         self, recipe: Recipe, team: Team = ALONE, source: Source | None = None, rng: np.random.Generator | None = None
     ) -> None:
         self.clock, self.recipe, self.settings, self.team = Stopwatch(), recipe, recipe.settings, team
-        self.damping, self._earlier = 1.0, 0.0  # the second is the seconds spent in other processes
+        self.damping = recipe.start.report["damping"] if recipe.start and recipe.settings.steps == 0 else 1.0
+        self._earlier = 0.0  # the seconds spent in other processes
         manifold, settings, own = recipe.manifold, recipe.settings, recipe.stream()
         (widths, batch, rate), device, seed = self._sizes(), device_named(settings.device), int(own.integers(2**62))
         rate *= WARM_RATE if recipe.start and not settings.learning_rate else 1

@@ -38,7 +38,8 @@ def covering(manifold: CalabiYau, kahler_moduli: Any, action: Any) -> tuple[Cala
     family, deck = invariant_family(action), action.element_matrices()[0]
     t = manifold.kahler_class(kahler_moduli)
     mean = invariant_class(manifold, t, deck)
-    if kahler_moduli is not None and np.abs(mean - t).max() > TOLERANCE * np.abs(t).max():
+    stated = kahler_moduli is not None or manifold.given_moduli is not None
+    if stated and np.abs(mean - t).max() > TOLERANCE * np.abs(t).max():
         raise InputError(f"{action.group} does not preserve the class {t.tolist()}; it does preserve {mean.tolist()}")
     if manifold.given_polynomials is None:
         manifold = manifold.with_polynomials(family.random_polynomials(manifold.seed))

@@ -1,7 +1,6 @@
 """Fit a Ricci-flat metric, and refuse to return one that fails its checks."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from cyscan.catalogs.documents import validate
@@ -9,7 +8,7 @@ from cyscan.catalogs.load import load_geometry
 from cyscan.errors import FitError, InputError
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.metrics import algebraic
-from cyscan.metrics.attempts import ClassicalAttempt, NetworkAttempt, Watch, device_named
+from cyscan.metrics.attempts import CLASSICAL_SECONDS, ClassicalAttempt, NetworkAttempt, Watch, device_named
 from cyscan.metrics.budget import MIN_POINTS, FitOptions
 from cyscan.metrics.descent import covering, descended
 from cyscan.metrics.device.attempts import DeviceAttempt, suits
@@ -78,7 +77,8 @@ def fit_region(
     The region is spanned by a list of Kahler classes, by a list of members of one family, or by both. What is returned
     is itself the metric at the region's centre.
     """
-    listed = geometries if isinstance(geometries, list | tuple) else [geometries]
+    several = isinstance(geometries, list | tuple) and not all(isinstance(row, list | tuple) for row in geometries)
+    listed = geometries if several else [geometries]  # a list of lists is one configuration matrix
     region = Region.spanned([load_geometry(geometry, seed) for geometry in listed], kahler_moduli)
     return fit_recipe(
         Recipe(region.manifold, region.t, fit_options(options, None), seed, 0, region=region), points, watch
@@ -97,14 +97,15 @@ def fit_recipe(
     check_points(len(points))
     reference, seconds = measure(Metric(Quotient(manifold, first.t)), points).sigma, 0.0
     for number in range(ATTEMPTS):
-        fit, converged = done if done and not number else _trained(replace(first, number=number), trainer, watch)
+        fit, converged = done if done and not number else _trained(first.changed(number=number), trainer, watch)
         seconds += fit.seconds
         fault: str | None = "the fit diverged"
         if converged:
             report = fit.checked(points).columns() | reference.columns("sigma_reference") | fit.columns(points)
-            if settings.strict is False or not (fault := _fault(report, settings, manifold.dimension)):
-                fit.metric.report = report | {"attempts": number + 1, "fit_cpu_seconds": seconds}
-                return fit.metric if first.deck is None else descended(fit.metric, first.deck, points)
+            fit.metric.report = report | {"attempts": number + 1, "fit_cpu_seconds": seconds}
+            metric = fit.metric if first.deck is None else descended(fit.metric, first.deck, points)
+            if settings.strict is False or not (fault := _fault(metric.report, settings, manifold.dimension)):
+                return metric
         if settings.steps == 0:
             raise FitError(f"with no steps of its own, {fault}")
     raise FitError(f"no metric in {ATTEMPTS} attempts; in the last, {fault}")
@@ -113,8 +114,10 @@ def fit_recipe(
 def with_model(recipe: Recipe) -> Recipe:
     """Where the choice is left open, a manifold of enough symmetry gets the algebraic model."""
     settings = recipe.settings
-    if settings.automatic and not (recipe.start or recipe.region) and algebraic.suits(recipe.symmetries, recipe.t):
-        return replace(recipe, settings=settings.model_copy(update={"model": "algebraic"}))
+    if not settings.automatic or recipe.start or recipe.region:
+        return recipe
+    if algebraic.suits(recipe.symmetries, recipe.t, settings.seconds or CLASSICAL_SECONDS):
+        return recipe.changed(settings=settings.model_copy(update={"model": "algebraic"}))
     return recipe
 
 
@@ -141,9 +144,9 @@ def _trained(recipe: Recipe, trainer: Trainer | None, watch: Watch) -> Trained:
 
 
 def _fault(report: Mapping[str, float], settings: FitOptions, dimension: int) -> str | None:
-    """Donaldson's metric of low degree can be further from Ricci-flat than the reference is, and still be his."""
+    """A classical metric of low degree can be further from Ricci-flat than the reference, and be what was asked for."""
     sigma, reference, least = report["sigma"], report["sigma_reference"], report["min_eigenvalue"]
-    if not sigma <= reference + 3 * report["sigma_err"] and not settings.classical:
+    if not sigma <= reference + 3 * report["sigma_err"] and (settings.automatic or not settings.classical):
         return f"the fit diverged: sigma is {sigma:.3g}, against {reference:.3g} for the reference metric"
     if not least > 0:
         return f"the metric is not positive: its least eigenvalue is {least:.3g}"

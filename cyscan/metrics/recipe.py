@@ -1,6 +1,6 @@
 """All that decides an attempt at a fit, and what it starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -44,8 +44,20 @@ class Recipe:
             self.settings.check_shared(has_start=bool(self.start), is_region=bool(self.region))
         if self.start and self.deck is not None:
             raise InputError("a metric on a quotient cannot start from another metric")
-        if self.start and Group.found(self.manifold, self.t, self.start.kahler_moduli).order < self.symmetry_order:
+        if self.start and self.symmetry_order > 1 and not self._has_symmetries_of(self.start):
             raise InputError("the metric to start from has symmetries that this point lacks; fit it with symmetry off")
+
+    def _has_symmetries_of(self, start: PhiMetric) -> bool:
+        classes = np.eye(len(self.t)) if start.placement else [start.kahler_moduli]
+        group, z = Group.found(start.manifold, *classes), tuning_points(self.manifold).z[:4]
+        residuals = [p.residuals(g(z)).max() for p in self.manifold.polynomials for g in group.all_generators]
+        return max(residuals) < 1e-8 and Group.found(start.manifold, *classes, self.t).order == group.order
+
+    def changed(self, **fields: Any) -> "Recipe":
+        """In ways that leave the symmetries as they are, which need not be searched for again."""
+        other = replace(self, **fields)
+        vars(other).update({name: value for name, value in vars(self).items() if name == "symmetries"})
+        return other
 
     def stream(self, *more: Any) -> np.random.Generator:
         name = f"{self.manifold.key} {[f'{modulus:.9e}' for modulus in self.t / np.abs(self.t).max()]} {self.number}"

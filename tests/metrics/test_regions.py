@@ -40,6 +40,14 @@ def test_one_network_serves_a_family_between_the_members_that_it_saw():
         assert cyscan.fit_metric(member(psi), start=region, steps=0, points=3000).report["sigma"] < 0.01
 
 
+def test_a_start_with_other_symmetries_is_refused():
+    """The two members are isomorphic, but their complex conjugations are different maps."""
+    start = cyscan.fit_metric("dwork-quintic", steps=20, points=2000)
+    turned = cyscan.load_geometry("dwork-quintic", parameters={"psi": 0.5 * np.exp(0.4j * np.pi)})
+    with pytest.raises(cyscan.InputError, match="symmetries that this point lacks"):
+        cyscan.fit_metric(turned, start=start)
+
+
 def test_a_row_that_shares_a_network_does_not_depend_on_the_other_rows(tmp_path):
     stages = {"sample": {"points": 2000}, "metric": {"steps": 0, "start": {"kahler": {"grid": 4}, "steps": 60}}}
     both, one = (

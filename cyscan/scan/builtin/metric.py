@@ -1,7 +1,7 @@
 """The stage `metric`."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -9,17 +9,20 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import model_validator
 
 from cyscan.catalogs.load import load_geometry
-from cyscan.errors import InputError, OutOfScope, located
+from cyscan.errors import CyscanError, FitError, InputError, OutOfScope, StoreError, located
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.identity import digest
 from cyscan.metrics.budget import LOSSES, FitOptions
 from cyscan.scan.job import ComplexStructure, Kahler
 from cyscan.scan.stages import Row, Stage, floats
+from cyscan.store.faults import ScanStopped
 
 if TYPE_CHECKING:
     from cyscan.metrics.metric import FittedMetric
 
 MAX_NODES = 4096
+
+_failed: dict[str, str] = {}  # shared fits, which would fail again for every row
 
 
 class Start(FitOptions):
@@ -86,6 +89,17 @@ def stored_metric(
     return found, {"metric_key": key, **found.report}
 
 
+@contextmanager
+def noting_reason(values: dict[str, Any]) -> Iterator[None]:
+    """For one of a row's several fits. A fault of the store is not the fit's."""
+    try:
+        yield
+    except (StoreError, ScanStopped):
+        raise
+    except CyscanError as error:
+        values["reason"] = str(error)
+
+
 def _shared(row: Row, start: Start) -> tuple["FittedMetric", dict[str, Any]]:
     """It depends on the geometry and on `start` alone, and so on no other row."""
     from cyscan.metrics.fit import fit_region
@@ -98,7 +112,12 @@ def _shared(row: Row, start: Start) -> tuple["FittedMetric", dict[str, Any]]:
         raise OutOfScope("none of its points is in the ambient Kahler cone")
     options = start.model_dump(mode="json", exclude_none=True, include=set(FitOptions.model_fields))
     identity = [member.key for member in members], classes, row.seed, options
-    return stored_metric(row, identity, lambda: fit_region(members, classes, seed=row.seed, **options))
+    if (key := digest(*identity)) not in _failed:
+        try:
+            return stored_metric(row, identity, lambda: fit_region(members, classes, seed=row.seed, **options))
+        except FitError as error:
+            _failed[key] = str(error)
+    raise FitError(_failed[key])
 
 
 def _family(options: Mapping[str, Any], folder: Path) -> dict[str, Any]:

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from cyscan.catalogs.documents import Model, validate
-from cyscan.errors import CyscanError, located
+from cyscan.errors import located
 from cyscan.metrics.budget import FitOptions
 from cyscan.observables.options import RICCI_POINTS, Size
-from cyscan.scan.builtin.metric import FIT_COLUMNS, fit_seconds, fitted
+from cyscan.scan.builtin.metric import FIT_COLUMNS, fit_seconds, fitted, noting_reason
 from cyscan.scan.stages import Row, Stage, floats
 
 
@@ -39,12 +39,10 @@ def models(row: Row, **options: Any) -> dict[str, Any]:
     settings, rows = ModelsOptions(**options), []
     for index, fit in enumerate(settings.each()):
         rows.append(values := {"fit": index, "model": fit["model"]})
-        try:
+        with noting_reason(values):
             metric, columns = fitted(row, fit)
             values["model"] = metric.description()["model"]
             values |= columns | ricci_measure(metric, settings.ricci_points, row.seed).columns("ricci")
-        except CyscanError as error:
-            values["reason"] = str(error)
     return {"models": rows}
 
 

@@ -2,17 +2,18 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from cyscan.catalogs.documents import Integer
-from cyscan.errors import CyscanError, OutOfScope
+from cyscan.errors import OutOfScope
 from cyscan.metrics.budget import FitOptions
 from cyscan.observables.columns import OBSERVABLES
 from cyscan.observables.options import Size, SpectrumOptions
 from cyscan.sampling.options import DEFAULT_POINTS
-from cyscan.scan.builtin.metric import FIT_COLUMNS, fit_seconds, stored_metric
+from cyscan.scan.builtin.metric import FIT_COLUMNS, fit_seconds, noting_reason, stored_metric
 from cyscan.scan.stages import Row, Stage, floats
 
 
@@ -27,7 +28,7 @@ def quotient_metrics(row: Row, limit: int, spectrum: Mapping[str, Any] | None = 
     rows: list[dict[str, Any]] = []
     for found in (found for found in row.tables.get("quotients", ()) if found["smooth"]):
         rows.append(values := {name: found[name] for name in _COPIED})
-        try:
+        with noting_reason(values):
             if len(rows) > limit:
                 raise OutOfScope(f"past the stage's limit of {limit} quotients")
             metric, columns = _fitted(row, found["action"], options)
@@ -35,8 +36,6 @@ def quotient_metrics(row: Row, limit: int, spectrum: Mapping[str, Any] | None = 
             values |= {"volume": metric.volume} | OBSERVABLES["volume"].measure(metric, row.seed, options["points"])
             if spectrum is not None:
                 values |= OBSERVABLES["spectrum"].measure(metric, row.seed, **spectrum)
-        except CyscanError as error:
-            values["reason"] = str(error)
     return {"quotient_metrics": rows}
 
 
@@ -45,12 +44,12 @@ def _fitted(row: Row, written: str, options: Mapping[str, Any]) -> tuple[Any, di
     from cyscan.metrics.fit import fit_metric
     from cyscan.quotients.action_files import action_from_json
 
-    action = action_from_json(json.loads(written))
+    action, family = action_from_json(json.loads(written)), replace(row.manifold, given_polynomials=None)
     t = invariant_class(row.manifold, row.kahler_moduli, action.element_matrices()[0])
     return stored_metric(
         row,
-        (row.manifold.key, t, action.to_json(), row.seed, options),
-        lambda: fit_metric(row.manifold, t, action=action, seed=row.seed, **options),
+        (family.key, t, action.to_json(), row.seed, options),
+        lambda: fit_metric(family, t, action=action, seed=row.seed, **options),
         options.get("network"),
     )
 
