@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
-SERVERS := build/servers
+ISOLATED := PATH="$(CURDIR)/$(BIN):$(CURDIR)/build/servers/bin:$$PATH:/usr/sbin:/sbin" tests/cluster/run --durations 5
 
-.PHONY: install demo test test-cluster lint bench
+.PHONY: install demo test test-cluster cluster-faults cluster-others lint bench
 
 install: $(READY)
 
@@ -19,11 +19,18 @@ demo: $(READY)
 	@echo "MLflow has the run: $(BIN)/cyscan runs out/demo, or $(BIN)/cyscan ui out/demo"
 
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/cluster
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-# As root, with the programs that .ci/run installs.
+# As root, with the programs that .ci/run installs. The test that watches the machine's memory runs alone.
 test-cluster: $(READY)
-	PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(SERVERS)/bin:$$PATH:/usr/sbin:/sbin" tests/cluster/run tests/cluster --durations 0
+	$(ISOLATED) tests/cluster -k fills_the_memory
+	$(MAKE) --jobs 2 --keep-going --output-sync cluster-faults cluster-others
+
+cluster-faults:
+	$(ISOLATED) tests/cluster/test_faults.py
+
+cluster-others:
+	$(ISOLATED) tests/cluster --ignore tests/cluster/test_faults.py -k "not fills_the_memory"
 
 lint: $(READY)
 	$(BIN)/ruff check .
