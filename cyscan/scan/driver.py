@@ -1,13 +1,15 @@
 """Run a plan into a study: a new one, one that an earlier run began, or one that the plan adds to."""
 
 import dataclasses
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from importlib.metadata import version
 
 from cyscan.errors import CyscanError, InputError
+from cyscan.identity import digest
 from cyscan.progress import progress_bar
 from cyscan.scan.cluster import local_cores, ray_session
 from cyscan.scan.plan import Plan, Shard
@@ -38,6 +40,10 @@ def run_plan(
         finished = revise(plan, store, "changed", retry_failed, replace)
         if (began := store.header["cyscan"]) != version("cyscan"):
             print(f"warning: cyscan {began} began this study, and new rows come from another version", file=sys.stderr)
+        stamp = store.local / "mlflow.stamp"
+        if len(finished) >= store.header["shards"] and stamp.is_file() and stamp.read_bytes() == _tracked_state(store):
+            clear_earlier(store)
+            return store
         tracker = Tracker(store)
         try:
             complete(plan, store, finished, partial(_on_ray, plan, store, tracker, workers, address))
@@ -47,7 +53,18 @@ def run_plan(
             raise
         if behind := tracker.close("FINISHED", counts):
             print(f"warning: MLflow is behind the study, and `cyscan sync` catches it up: {behind}", file=sys.stderr)
+        elif state := _tracked_state(store):
+            with suppress(OSError):
+                stamp.write_bytes(state)
     return store
+
+
+def _tracked_state(store: StudyStore) -> bytes | None:
+    """While a study and its own database stay as they are, a resume need not load MLflow, which takes seconds."""
+    if os.environ.get("MLFLOW_TRACKING_URI") or not (database := store.local / "mlflow.db").exists():
+        return None
+    file, experiment = database.stat(), os.environ.get("MLFLOW_EXPERIMENT_NAME")
+    return digest(store.header, store.counts(), experiment, str(database), file.st_size, file.st_mtime_ns).encode()
 
 
 def complete(

@@ -158,6 +158,7 @@ def test_a_cluster_that_is_not_there(tmp_path):
 
 def test_a_finished_study_resumes_without_ray_and_warns_of_another_version(metrics, no_ray, monkeypatch):
     assert command("run", metrics.job, "--out", metrics.out).err == ""
+    monkeypatch.setattr("cyscan.scan.driver.Tracker", lambda _: pytest.fail("MLflow was loaded again"))
     monkeypatch.setattr("cyscan.scan.driver.version", lambda _: "99")
     result = command("run", metrics.job, "--out", metrics.out)
     assert result.status == 0
