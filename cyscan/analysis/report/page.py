@@ -19,7 +19,7 @@ from cyscan.analysis.report import drawing, figures
 from cyscan.analysis.report.cones import cone_pictures
 from cyscan.analysis.report.drawing import Picture
 from cyscan.analysis.report.quantities import Quantities, is_check, label
-from cyscan.analysis.report.summary import CURVES, GEOMETRY, Summary, summarise
+from cyscan.analysis.report.summary import CONE_POINTS, CURVES, GEOMETRY, Summary, summarise
 from cyscan.catalogs.documents import flattened
 from cyscan.plain import cell
 from cyscan.scan.mirror import training_curve
@@ -138,7 +138,8 @@ class _Page:
         for geometry in table["the geometry"].unique():
             if len(rows := table.filter(pc.equal(table["the geometry"], geometry))) > 1:
                 by_moduli[min(4, len(rows["kahler_moduli"][0]))].append(rows)
-        section = Section("Kähler cone", "The job's first geometries. Bars are Monte Carlo standard errors.")
+        text = f"The job's first geometries, at up to {CONE_POINTS:,} classes each."
+        section = Section("Kähler cone", text + " Bars are Monte Carlo standard errors." * ("sigma" in self.values))
         in_turn = filter(None, itertools.chain(*itertools.zip_longest(*by_moduli.values())))
         found = {
             _heading(rows.slice(0, 1).to_pylist()[0]): cone_pictures(rows, self.observed)
