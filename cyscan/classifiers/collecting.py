@@ -29,7 +29,7 @@ DEEPEST = 3
 MOST_SURVIVORS = 24  # of Hall's test on a split; a very symmetric one has thousands of copies of a few classes
 SPLIT_DIMENSIONS = (1, 2, 3)
 ROOTS: list[Matrix] = [((5,),), ((4, 2),), ((3, 3),), ((3, 2, 2),), ((2, 2, 2, 2),), ((3,), (3,)), ((2,),) * 4]
-GENERATED_MATRICES = 2000  # that are looked at
+GENERATED_MATRICES, GENERATED_CICYS = 2000, 60  # at most: looked at, and kept
 
 
 class Cicy(NamedTuple):
@@ -50,7 +50,7 @@ def installed_source() -> str:
 def cicys_of(source: str, group: str) -> Iterator[Cicy]:
     """Those that may have a free action, small ones first. `favourable` adds that list's matrices to the original's."""
     if source == "generated":
-        return (Cicy(number, [matrix]) for number, matrix in enumerate(_generated(group), start=1))
+        return (Cicy(number, [matrix]) for number, matrix in zip(range(1, GENERATED_CICYS + 1), _generated(group)))
     found: dict[int, list[Matrix]] = {}
     for path in [find_list(name) for name in ("cicy", "favourable-cicy")[: 1 + (source == "favourable")]]:
         for record in read_cicy_list(path):
@@ -76,7 +76,7 @@ def _generated(group: str) -> Iterator[Matrix]:
     seen = {root for *_, root in queue}
     for _ in range(GENERATED_MATRICES):
         misses, _, matrix = heapq.heappop(queue)
-        if has_free_action(matrix, group) and not CalabiYau.from_configuration(matrix).product:
+        if has_free_action(matrix, group, MOST_SURVIVORS) and not CalabiYau.from_configuration(matrix).product:
             misses = 0
             yield matrix
         if len(queue) < GENERATED_MATRICES or not misses:

@@ -94,6 +94,8 @@ class Fit:
             self.seconds = start + stopwatch.seconds
             after_step()
 
+        if self.steps == total:  # it was stopped during its test
+            return True
         self.training.after_step = validate
         self.classifier.network.train()
         with torch.random.fork_rng([device] if device.type == "cuda" else []):

@@ -4,7 +4,7 @@ import sys
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -78,15 +78,18 @@ def train(
     with ExitStack() as stack:
         bar = cache(lambda: stack.enter_context(progress_bar("training", 1)))  # so that a refusal is one line
         report = train_classifier(group, model, watch=lambda done: bar().move_to(done), **options).report
-    if not as_json:
-        report = {
-            name: "{:.4g}  ({:.4g} to {:.4g})".format(value, *bounds)
-            if (bounds := report.get(f"{name}_interval"))
-            else value
-            for name, value in (report["data_set"] | report).items()
-            if not name.endswith("_interval") and name != "data_set" and value != []
-        }
-    show(report, as_json)
+    show(report if as_json else _readable(report), as_json)
+
+
+def _readable(report: dict[str, Any]) -> dict[str, Any]:
+    """The data set's description first, and each figure with its interval."""
+    lines = {}
+    for name, value in (report["data_set"] | report).items():
+        if interval := report.get(f"{name}_interval"):
+            lines[name] = "{:.4g}  ({:.4g} to {:.4g})".format(value, *interval)
+        elif not name.endswith("_interval") and name != "data_set" and value != []:
+            lines[name] = value
+    return lines
 
 
 @app.command()
