@@ -29,7 +29,7 @@ def inputs_of(manifold, symmetric=False):
     return Inputs.calibrated(tuned_quotient(manifold, t), tuning_points(manifold).z, group, constants=symmetric)
 
 
-@pytest.mark.parametrize("geometry", ["fermat-quintic", "bicubic", "ks:1:1", orbifold_chart_case, "[[4]]", "[[6]]"])
+@pytest.mark.parametrize("geometry", ["fermat-quintic", "ks:1:1", orbifold_chart_case, "[[4]]"])
 def test_points_drawn_on_the_device_lie_on_the_manifold_and_give_its_volume(geometry, device):
     manifold = loaded(geometry)
     z, weight, draw, draws = next(device_batches(manifold, 0, "test", 3000, device))

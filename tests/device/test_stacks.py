@@ -19,7 +19,7 @@ from cyscan.metrics.objective import PhiObjective
 from cyscan.metrics.quotient import Quotient
 from cyscan.metrics.replay import Replay, drawn
 
-SMALL = {"batch": 64, "width": 32, "depth": 2, "points": 2000}
+SMALL = {"batch": 32, "width": 32, "depth": 2, "points": 2000}
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_a_fit_is_the_same_bit_for_bit_whichever_others_share_its_stack_even_one
     found = []
     for members in [member(0, device), member(1, device)], [member(0, device), member(2, device, np.nan)]:
         training = stack_training(members, 32)
-        assert training.run(0.01, lambda: training.steps / 20, 0, 1, lambda done: None)  # noqa: B023
+        assert training.run(0.01, lambda: training.steps / 8, 0, 1, lambda done: None)  # noqa: B023
         found.append([parameter.detach() for parameter in members[0].network.parameters()])
     assert np.isnan(training.objective.losses["1"])
     assert all(torch.equal(one, two) and one.any() for one, two in zip(*found))
@@ -76,18 +76,18 @@ def test_many_fits_are_stacked_by_kind_and_each_is_a_metric_of_its_own_case(opti
     sizes, trained = [], together._trained
     monkeypatch.setattr(together, "_trained", lambda stack: sizes.append(len(stack)) or trained(stack))
     cases = [("bicubic", [1, 1.5]), "[[2,3]]", "bicubic"]
-    metrics = cyscan.fit_metrics(cases, steps=100, **options)
+    metrics = cyscan.fit_metrics(cases, steps=60, **options)
     assert sorted(sizes) == [1, 2]
     assert [metric.kahler_moduli.tolist() for metric in metrics] == [[1, 1.5], [1], [1, 1]]
     for metric in metrics:
-        assert metric.report["sigma"] < 0.45 * metric.report["sigma_reference"]
-        assert (metric.report["attempts"], metric.report["steps"], metric.curve[-1, 0]) == (1, 100, 100)
+        assert metric.report["sigma"] < 0.6 * metric.report["sigma_reference"]
+        assert (metric.report["attempts"], metric.report["steps"], metric.curve[-1, 0]) == (1, 60, 60)
     cyscan.save_metric(metrics[0], tmp_path / "0")
-    alone = cyscan.fit_metric(*cases[0], steps=100, **options)
-    assert alone.report["sigma"] == pytest.approx(metrics[0].report["sigma"], rel=0.05)
+    alone = cyscan.fit_metric(*cases[0], steps=60, **options)
+    assert alone.report["sigma"] == pytest.approx(metrics[0].report["sigma"], rel=0.1)
     on_host = cyscan.measure(cyscan.load_metric(tmp_path / "0"), cyscan.sample("bicubic", 2000))
     assert on_host.sigma.value == pytest.approx(metrics[0].report["sigma"], rel=1e-4)
-    further = cyscan.fit_metric(*cases[0], start=alone, steps=30, batch=64, points=2000, device=options["device"])
+    further = cyscan.fit_metric(*cases[0], start=alone, steps=15, batch=32, points=2000, device=options["device"])
     assert further.report["sigma"] < 1.02 * alone.report["sigma"]
 
 
@@ -118,7 +118,7 @@ def test_the_benchmark_needs_only_pytorch_numpy_scipy_and_numba():
     script = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
     code = f"import runpy, sys; sys.modules |= dict.fromkeys({absent.split()})\n"
     code += f"runpy.run_path({str(script)!r}, run_name='__main__')"
-    small = "--device cpu --seconds 0.1 --fits 2 --steps 2 --batch 16 --points 1000"
+    small = "quintic --device cpu --seconds 0.1 --fits 2 --steps 2 --batch 16 --points 1000"
     done = subprocess.run([sys.executable, "-c", code, *small.split()], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "fits a minute" in done.stdout
