@@ -44,8 +44,12 @@ class Pipeline:
         return Row(manifold, t, plan.job.seed, *views, self.store, plan.options, plan.job.kahler, plan.folder)
 
     def due(self, result: Result, stored: Result | None) -> Iterator[tuple[int, str]]:
-        """Each stage that must be run, with its number. The caller runs it, or records why not, before the next."""
-        values, done = result.values, list[str]()
+        """Each stage that must be run, with its number. The caller runs it, or records why not, before the next.
+
+        One that is not ok holds up only those that need it, so a new stage costs no stored result. The first such
+        outcome is the row's.
+        """
+        values, done, first = result.values, list[str](), dict[str, Any]()
         had = stored.values["_done"].split() if stored else ()
         for number, (name, stage) in enumerate(self.stages.items()):
             try:
@@ -61,13 +65,14 @@ class Pipeline:
                 else:
                     yield number, name
             if values["status"] != "ok":
-                values["_stopped"] = name
-                break
+                first = first or {"_stopped": name, **{column: values[column] for column in OUTCOME}}
+                values |= dict.fromkeys(OUTCOME) | {"status": "ok"}
+                continue
             done.append(name)
             if self._replaced[name]:
                 own = {name: {column: values[column] for column in self._replaced[name]}}
                 values["_replaced"] = json.dumps(json.loads(values.get("_replaced", "{}")) | own)
-        values["_done"] = " ".join(done)
+        values |= first | {"_done": " ".join(done)}
 
     def _passes(self, name: str, values: Mapping[str, Any]) -> bool:
         return name not in self._gates or self._gates[name].holds(values)

@@ -57,9 +57,10 @@ class StoredRows:
 def _read(source: Source, families: Sequence[int]) -> list[Result]:
     table = source.store.open_shard(source.index).read(use_threads=False)
     indices = pc.fill_null(table["kahler_index"], 0)  # a fault before the Kahler points goes with the first
+    cut_short = pc.and_(pc.equal(table["status"], "failed"), pc.is_null(table["kahler_moduli"]))
     wanted = pc.and_(
         pc.is_in(table["_family"], pa.array(families, pa.int64())),
-        pc.is_in(indices, pa.array(source.kahler, pa.int64())),
+        pc.or_(pc.is_in(indices, pa.array(source.kahler, pa.int64())), cut_short),
     )
     places = pc.indices_nonzero(wanted) if len(table) else pa.array([], pa.int64())
     rows = dict(zip(places.to_pylist(), map(Result, table.take(places).to_pylist())))
@@ -73,6 +74,9 @@ def _read(source: Source, families: Sequence[int]) -> list[Result]:
 def _usable(row: Result, source: Source) -> Result | None:
     """The row, with its bookkeeping cut down to what still holds."""
     values = row.values
+    cut_short = values["status"] == "failed" and values["kahler_moduli"] is None
+    if cut_short and (values["kahler_index"] or 0 not in source.kahler):  # it stood for other points than these
+        return None
     retried = source.retry and values["status"] == "failed"
     if not source.lost.isdisjoint(values["_parts"].split()) or (retried and values["_stopped"] is None):
         return None

@@ -91,21 +91,30 @@ class Worker:
     def _entry(
         self, entry: Entry, position: Position, kahler: range, stored: StoredRows
     ) -> Generator[Position, None, list[Any]]:
-        """A fault before the Kahler points is one row, in the shard that has the first of them."""
         labels = self.pipeline.blank | {"source": entry.source, **entry.columns}
         values = labels | {"id": digest(entry.content, entry.columns["seed"])}
         members = yield from self._attempt(position, values, entry.members)
-        results = [Result(values)] * (members is None and kahler.start == 0)
+        results = self._cut_short(values, position, kahler) if members is None else []
         for number, (build, columns) in enumerate(members or ()):
             common = labels | columns | {"id": digest(values["id"], number), "_member": number}
             found = yield from self._attempt((*position, number), common, partial(self._classes, build, common, kahler))
             if found is None:
-                results += [Result(common)] * (kahler.start == 0)
+                results += self._cut_short(common, (*position, number), kahler)
                 continue
             for index, moduli in zip(kahler, found[1]):
                 results.append(result := Result(common | {"kahler_index": index}))
                 yield from self._row(found[0], moduli, (*position, number, index), result, stored)
         return results
+
+    def _cut_short(self, values: dict[str, Any], position: Position, kahler: range) -> list[Result]:
+        """The row for a fault before the Kahler points. A bad input recurs in each shard, and only the first says so.
+
+        Any other fault may have struck this shard alone, so it gets a row that stands for the shard's points.
+        """
+        if kahler.start == 0:
+            return [Result(values)]
+        own = {"id": digest(values["id"], kahler.start), "kahler_index": kahler.start}
+        return [Result(values | own)] if position in self._fatal or values["traceback"] else []
 
     def _classes(
         self, build: Callable[[], CalabiYau], values: dict[str, Any], kahler: range

@@ -30,7 +30,8 @@ def fault_in(error: BaseException | None, folder: object) -> OSError | None:
             path, local = Path(str(error.filename)), isinstance(folder, Path)
             missing = isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError)
             ours = local and path.is_relative_to(f"{folder}/staging" if missing else str(folder))
-            if ours or isinstance(error, Unavailable) or error.errno in DISK_ERRORS:
+            foreign = error.errno == errno.EROFS and error.filename is not None  # a stage's own choice of folder
+            if ours or isinstance(error, Unavailable) or (error.errno in DISK_ERRORS and not foreign):
                 return error
         error = error.__cause__ or error.__context__
     return None

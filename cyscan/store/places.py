@@ -1,5 +1,6 @@
 """The few operations that a study needs, on a file system and on S3."""
 
+import errno
 import os
 import re
 import shutil
@@ -93,11 +94,15 @@ def locked(file: Place, wait: bool) -> Iterator[bool]:
     """Whether the lock was got, which it always is with `wait`. It ends with its holder, however that ends."""
     from filelock import FileLock, Timeout
 
-    lock = Lease(file) if isinstance(file, S3Path) else FileLock(file)
+    lock = Lease(file) if isinstance(file, S3Path) else FileLock(file, fallback_to_soft=False)
     try:
         got = lock.acquire(wait) if isinstance(lock, Lease) else bool(lock.acquire(blocking=wait))
     except Timeout:
         got = False
+    except OSError as error:
+        if error.errno != errno.ENOSYS:
+            raise
+        raise InputError(f"the file system of {file.parent} has no flock; mount it with that, or use S3") from None
     try:
         yield got
     finally:

@@ -185,6 +185,22 @@ def test_a_catalogue_that_changes_during_a_scan_is_not_taken_for_done(scan, tmp_
         scan(BASE | cicys(), watch=lambda _: (tmp_path / "cicys.json").write_text(json.dumps(CICYS, indent=1)))
 
 
+def test_a_new_stage_that_fails_costs_no_stored_result_of_a_later_one(scan, monkeypatch):
+    before, larger = scan(BASE).table(), BASE | {"stages": ["probes:kept", *FIRST]}
+    monkeypatch.setenv("PROBE_FAILS", "kept bicubic")
+    extended = scan(larger)
+    assert (extended.counts()["failed"], list(extended.table()["size"])) == (3, list(before["size"]))
+    assert_same_tables(extended, scan(larger, "afresh"))
+
+
+def test_a_fault_before_the_points_of_a_later_shard_is_a_row_that_can_be_retried(scan, monkeypatch):
+    job, classes = BASE | {"kahler": {"grid": 6}}, plan.Job.model_fields["kahler"].annotation.classes
+    with monkeypatch.context() as patch:
+        patch.setattr("cyscan.scan.job.Kahler.classes", lambda *given: 1 / 0 if given[2].start else classes(*given))
+        assert list(scan(job).table().query("status == 'failed'").kahler_index) == [4, 4]
+    assert_same_tables(scan(job, retry_failed=True), scan(job, "afresh"))
+
+
 def test_a_study_on_s3_is_extended_in_the_same_way(scan, calls, s3):
     small, large = BASE | {"stages": ["probes:kept"]}, BASE | {"stages": ["probes:kept", *BOTH], "kahler": {"grid": 4}}
     scan(small, "s3://bucket/a b/study")
