@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache, lru_cache
 from importlib.util import find_spec
@@ -36,15 +36,15 @@ def _compiling() -> _Compiling:
 
 
 class Stopwatch:
-    """CPU seconds since it was made, less those spent on compiling."""
+    """CPU seconds since it was made, or those of another `clock`, less those spent on compiling."""
 
-    def __init__(self) -> None:
-        self._start = 0.0
+    def __init__(self, clock: Callable[[], float] = time.process_time) -> None:
+        self._clock, self._start = clock, 0.0
         self._start = self.seconds
 
     @property
     def seconds(self) -> float:
-        return time.process_time() - _compiling().seconds - self._start
+        return self._clock() - _compiling().seconds - self._start
 
 
 @contextmanager

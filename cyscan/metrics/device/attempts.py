@@ -1,5 +1,7 @@
 """An attempt whose points, inputs, training and measurement are all on the device."""
 
+import time
+
 import numpy as np
 import torch
 
@@ -38,7 +40,9 @@ class DeviceAttempt(NetworkAttempt):
         steps = settings.seconds * STEPS_PER_SECOND if settings.seconds else settings.length
         host_drawn = not draws_on_device(recipe.manifold)
         self.sizes = Sizes.for_budget(steps, settings.batch, settings.width, settings.depth, host_drawn)
+        clock = Stopwatch(time.perf_counter)  # CPU time need not count the waits for the device
         super().__init__(recipe)
+        self.clock = clock
         self.training.optimiser = StackSoap(self.training.objective.parameters)
 
     def _sizes(self) -> tuple[list[int], int, float]:

@@ -1,6 +1,7 @@
 """Fit many metrics in one call. On a GPU their networks are stacked, since one small fit leaves most of it idle."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -75,7 +76,7 @@ def _first_attempts(recipes: list[Recipe]) -> Iterator[tuple[int, Trained | None
 
 def _trained(stack: list[tuple[int, DeviceAttempt, float]]) -> list[tuple[int, Trained]]:
     """Each is charged its own set-up and an equal share of the training."""
-    clock, first = Stopwatch(), stack[0][1]
+    clock, first = Stopwatch(time.perf_counter), stack[0][1]
     training = stack_training([attempt.member for _, attempt, _ in stack], first.sizes.batch, first.training.decay)
     training.run(first.rate, lambda: training.steps / first.settings.work, 0, 1, lambda done: None)
     errors, share = list(training.objective.losses.values()), clock.seconds / len(stack)
