@@ -37,6 +37,7 @@ _HOMES = {
     "slope_zero_class": "geometry.line_bundles",
     "slopes": "observables.volumes",
     "spectrum": "observables.laplacian",
+    "train_classifier": "scan.classify",
     "train_metric": "scan.train",
     "volume": "observables.volumes",
 }

@@ -113,9 +113,9 @@ class Joined:
             setattr(self, name, np.concatenate([getattr(r, name)[b] for r, b in zip(self.replays, self.batches)]))
         return np.arange(count)
 
-    def keep_hardest(self, batch, shortfalls):
-        for replay, own, part in zip(self.replays, self.batches, np.split(shortfalls, 2)):
-            replay.keep_hardest(own, part)
+    def review(self, batch, residuals, shortfalls):
+        for replay, *own in zip(self.replays, self.batches, np.split(residuals, 2), np.split(shortfalls, 2)):
+            replay.review(*own)
 
 
 def test_two_workers_take_the_steps_of_one_with_the_joined_batch(run):
