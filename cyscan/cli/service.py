@@ -1,6 +1,7 @@
 """Commands on Ray Jobs and on a local cluster."""
 
 import os
+import re
 import sys
 from contextlib import redirect_stdout, suppress
 from functools import partial
@@ -13,6 +14,8 @@ from cyscan.cli.options import Json, counted
 from cyscan.cli.output import show, show_table
 from cyscan.errors import CyscanError, InputError
 from cyscan.plain import json_text
+
+PASSED_ON = ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME")
 
 app = typer.Typer()
 cluster = typer.Typer(help="Start and end Ray clusters.", no_args_is_help=True)
@@ -52,7 +55,7 @@ def submit(
     if workers is not None and not 1 <= workers <= MAX_WORKERS:
         raise InputError(f"the number of workers must be from 1 to {MAX_WORKERS:,}, not {workers}")
     options = [f"--workers={workers}"] * bool(workers) + ["--retry-failed"] * retry_failed + ["--replace"] * replace
-    environment = _variables(["MLFLOW_TRACKING_URI"] * bool(os.environ.get("MLFLOW_TRACKING_URI")) + (env or []))
+    environment = _variables(env or [])
     with redirect_stdout(sys.stderr):  # a custom stage's module may print
         bundle = Bundle.of(job, include or ())
     out = out or f"out/{slug(bundle.name)}"
@@ -70,11 +73,16 @@ def submit(
 
 
 def _variables(items: list[str]) -> dict[str, str]:
-    found = {}
+    found = {name: os.environ[name] for name in PASSED_ON if os.environ.get(name)}
     for name, equals, value in (item.partition("=") for item in items):
         if not name or not (equals or name in os.environ):
             raise InputError(f"--env: the variable {name!r} is not set here; give NAME=VALUE")
         found[name] = value if equals else os.environ[name]
+    named = any(item.partition("=")[0] == PASSED_ON[0] for item in items)
+    if not named and re.search(r"://[^/]*:[^/]*@", found.get(PASSED_ON[0], "")):
+        raise InputError(
+            f"{PASSED_ON[0]} holds a password, which the cluster would show; --env {PASSED_ON[0]} sends it"
+        )
     return found
 
 

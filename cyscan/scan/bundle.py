@@ -20,6 +20,7 @@ from cyscan.scan.stages import ordered_stages
 
 MAX_BYTES = 90 * 10**6  # Ray's server takes 100 MiB
 DATA = "cyscan-data"  # public lists, laid out as in $CYSCAN_DATA
+FILTERS = (".gitignore", ".rayignore")  # Ray would obey them, and drop files without a word
 OUTSIDE = "cyscan-files"  # what lies outside the job's folder
 
 
@@ -117,7 +118,7 @@ class Bundle:
 
 def _files_in(path: Path) -> Iterator[Path]:
     found = path.rglob("*") if path.is_dir() else [path]
-    return (file for file in found if file.is_file() and file.parent.name != "__pycache__")
+    return (file for file in found if file.is_file() and file.parent.name != "__pycache__" and file.name not in FILTERS)
 
 
 def _own_modules(names: Iterable[str], folder: Path) -> list[Path]:

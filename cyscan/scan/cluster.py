@@ -30,7 +30,9 @@ LOCAL = {
     "GLOO_SOCKET_IFNAME": "lo",
     **ONE_THREAD,
 }
+LISTENS_OUTSIDE = "ray._private.ray_constants.ENABLE_RAY_CLUSTER"  # set from LOCAL, unless Ray was imported earlier
 CONNECT_SECONDS = 20
+STARTS = 3  # Ray gives a node a fixed 30 s to start, which a busy machine can miss
 OBJECT_STORE_BYTES = 200 * 2**20  # results go through the study, not through Ray
 JANITOR = """
 import contextlib, shutil, sys, psutil
@@ -67,7 +69,8 @@ def ray_session(address: str | None, cores: int) -> Iterator[dict[str, str]]:
 
     Gives the environment variables that a worker should set.
     """
-    private = {} if address else LOCAL | {"RAY_AUTH_TOKEN": _token}
+    own = address and _local_head(address)
+    private = LOCAL if own else {} if address else LOCAL | {"RAY_AUTH_TOKEN": _token}
     with with_environment(QUIET | private):
         import ray
 
@@ -78,16 +81,30 @@ def ray_session(address: str | None, cores: int) -> Iterator[dict[str, str]]:
         # Ray's sockets are in this folder, and their paths must stay short.
         with tempfile.TemporaryDirectory(prefix="cyscan-", dir="/tmp", ignore_cleanup_errors=True) as home:
             try:
-                if address:
+                if own:
+                    with mock.patch(LISTENS_OUTSIDE, False):
+                        _connect(own, options)
+                        yield QUIET
+                elif address:
                     _connect(address, options)
                     yield QUIET
                 else:
-                    with mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False):  # if imported earlier
+                    with mock.patch(LISTENS_OUTSIDE, False):
                         _start(Path(home), cores, options)
                         with _janitor(home):  # workers are killed, so their temporary files go where Ray's are
                             yield {"HOME": str(Path.home()), "TMPDIR": home}
             finally:
                 ray.shutdown()
+
+
+def _local_head(address: str) -> str | None:
+    """The head of `cyscan cluster up`, if that is what the address means. It listens on loopback only."""
+    from cyscan.scan.nodes import LocalCluster
+
+    local = LocalCluster.find()
+    head = local.head_file.read_text().strip() if local and local.head_file.exists() else None
+    meant = os.environ.get("RAY_ADDRESS", head) if address == "auto" else address.replace("localhost", "127.0.0.1")
+    return head if meant == head else None
 
 
 @contextmanager
@@ -132,4 +149,12 @@ def _start(home: Path, cores: int, options: dict[str, Any]) -> None:
 
     with decoy_home(home):
         options = options | {"num_cpus": cores, "object_store_memory": OBJECT_STORE_BYTES}
-        ray.init(address="local", include_dashboard=False, _temp_dir=str(home), **options)
+        for attempt in range(1, STARTS + 1):
+            try:
+                ray.init(address="local", include_dashboard=False, _temp_dir=str(home), **options)
+                return
+            except Exception as error:  # Ray raises the bare class
+                if "timed out during startup" not in str(error):
+                    raise
+                if attempt == STARTS:
+                    raise CyscanError(f"Ray did not start in {STARTS} attempts; is the machine overloaded?") from None

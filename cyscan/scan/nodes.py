@@ -66,6 +66,11 @@ class LocalCluster:
     pid: int
     born: float  # seconds after the machine started, since a process's number is used again
 
+    @property
+    def head_file(self) -> Path:
+        """It holds the head's own address, and is the last thing that Ray's start writes."""
+        return Path(self.folder, "ray_current_cluster")
+
     @classmethod
     def find(cls) -> "LocalCluster | None":
         with suppress(FileNotFoundError, psutil.NoSuchProcess):
@@ -102,7 +107,7 @@ class LocalCluster:
             cluster = cls(f"http://127.0.0.1:{port}", str(folder), head.pid, _born(head))
             try:
                 _record().write_text(json.dumps(asdict(cluster)))
-                while not (folder / "ray_current_cluster").exists():  # the last thing that Ray's start writes
+                while not cluster.head_file.exists():
                     if head.poll() is not None:
                         raise CyscanError(f"Ray did not start: {(folder / 'head.log').read_text()[-500:]}")
                     time.sleep(0.1)

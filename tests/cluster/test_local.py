@@ -71,6 +71,9 @@ def test_the_local_cluster_from_up_to_down(expected, monkeypatch):
             assert "token" in command("status", status=2, RAY_AUTH_MODE="disabled").stderr
             done = answer("submit", job, "--wait")
             assert (done["status"], done["ok"], done["out"]) == ("SUCCEEDED", ROWS, f"{LAPTOP}/out/{job.stem}")
+            asked = ["query", done["out"], "--group", "status", "--aggregate", "count", "--address", "auto"]
+            assert answer(*asked, prefix=strace(ROOT / "query.trace")) == [{"status": "ok", "count": ROWS}]
+            assert beyond_loopback(ROOT / "query.trace") == []
             held = answer("submit", job, "--out", "held", "--env", f"GATE={gate.folder}")
         finally:
             ended = answer("cluster", "down")

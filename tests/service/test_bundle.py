@@ -62,8 +62,9 @@ def test_geometry_files_travel_from_wherever_they_are(tmp_path, monkeypatch):
 def test_a_stage_travels_with_what_it_imports_and_the_files_in_its_options(tmp_path, monkeypatch):
     keys = {"geometries": {"list": "quintic"}, "stages": {"sent_stage:stage": {"factors": "data/factors.txt"}}}
     files = {"sent_stage.py": STAGE, "sent_helpers/numbers.py": "TWO = 2", "data/factors.txt": "21", "data/more": ""}
+    files["data/.gitignore"] = "*"
     job = write(tmp_path / "home", {"job.json": keys} | files)
-    assert "more" in names(Bundle.of(job, [job.parent / "data"]))
+    assert {"more", ".gitignore"} & set(names(Bundle.of(job, [job.parent / "data"]))) == {"more"}
     bundle = assert_travels(job, job.parent, monkeypatch)
     assert names(bundle) == ["factors.txt", "job.json", "numbers.py", "sent_stage.py"]
     assert list(cyscan.open_study(tmp_path / "there").table()["scaled"]) == [42]
@@ -119,3 +120,5 @@ def test_mistakes_are_refused_before_any_cluster_is_asked(tmp_path, monkeypatch)
     assert "cyscan cluster up" in submit()
     for address in ("auto", "ray://127.0.0.1:10001", "127.0.0.1:port", "http://"):
         assert "Ray's dashboard" in submit("--address", address)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "postgresql://me:secret@127.0.0.1/mlflow")
+    assert "holds a password" in submit()
