@@ -153,8 +153,13 @@ def _start(home: Path, cores: int, options: dict[str, Any]) -> None:
             try:
                 ray.init(address="local", include_dashboard=False, _temp_dir=str(home), **options)
                 return
-            except Exception as error:  # Ray raises the bare class
-                if "timed out during startup" not in str(error):
-                    raise
-                if attempt == STARTS:
-                    raise CyscanError(f"Ray did not start in {STARTS} attempts; is the machine overloaded?") from None
+            except Exception as error:
+                retry_start(error, attempt)
+
+
+def retry_start(error: Exception, attempt: int) -> None:
+    """Raise, unless the node was only too slow and may try again. Ray's error has no class of its own."""
+    if "timed out during startup" not in str(error):
+        raise error
+    if attempt >= STARTS:
+        raise CyscanError(f"Ray did not start in {STARTS} attempts; is the machine overloaded?") from None

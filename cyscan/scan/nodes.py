@@ -19,18 +19,18 @@ from filelock import FileLock
 
 from cyscan.catalogs.public import cache_folder
 from cyscan.errors import CyscanError, InputError
-from cyscan.scan.cluster import LOCAL, ONE_THREAD, QUIET, decoy_home
+from cyscan.scan.cluster import LOCAL, ONE_THREAD, QUIET, decoy_home, retry_start
 
 DEFAULTS = {
     "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",  # workers do not leave when asked, and their shards are done again
     # Imports are slow on a shared file system.
     "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
     "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "300",
-    "RAY_raylet_start_wait_time_s": "300",
     "RAY_agent_register_timeout_ms": "300000",
     "RAY_worker_register_timeout_seconds": "300",
 }
 ANY_PORTS = ["--dashboard-agent-listen-port=0", "--min-worker-port=0", "--max-worker-port=0"]  # a host may be shared
+ATTEMPT = "CYSCAN_NODE_ATTEMPT"
 END_SECONDS = 20
 
 
@@ -54,7 +54,14 @@ def run_node(options: Sequence[str]) -> None:
         mock.patch.object(services, "start_api_server", decoy_home(Path(home))(services.start_api_server)),
         mock.patch.object(scripts, "get_ray_client_dependency_error", return_value="not wanted"),
     ):
-        scripts.start.main(["--block", *ANY_PORTS, *options], "cyscan cluster node")
+        try:
+            scripts.start.main(["--block", *ANY_PORTS, *options], "cyscan cluster node")
+        except Exception as error:
+            retry_start(error, attempt := int(os.environ.get(ATTEMPT, "1")))
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            child.kill()
+    os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {ATTEMPT: str(attempt + 1)})
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,11 @@ def nodes(network):
 def cluster(nodes, request):
     """Three nodes. After a test that failed they are new, since its job may still hold their cores."""
     failed = request.session.testsfailed
-    nodes.complete()
+    try:
+        nodes.complete()
+    except BaseException:
+        nodes.remove(*list(nodes.nodes))
+        raise
     yield nodes
     if request.session.testsfailed > failed:
         nodes.remove(*list(nodes.nodes))
