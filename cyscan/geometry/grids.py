@@ -79,7 +79,7 @@ def _lay_out(manifold: CalabiYau, cube: Floats, margin: float) -> list[Floats]:
 
     offsets = 2 * cube - 1
     points = np.concatenate([placed(offsets[start : start + BLOCK]) for start in range(0, len(cube), BLOCK)])
-    return [tidied(point) if moved else tip for point, moved in zip(points, offsets.any(1))]
+    return [tidied(point) if moved else tip for point, moved in zip(points, map(np.any, offsets))]
 
 
 def _mapped(matrix: Floats, vectors: Floats) -> Floats:

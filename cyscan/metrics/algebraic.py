@@ -76,7 +76,7 @@ class AlgebraicMetric(FittedMetric):
             ]
             self._sum = Functions(self.quotient, formulas, [formulas.form(terms)])
         jets = np.empty((len(z), (self.manifold.dimension + 1) ** 2, 1))
-        chart = self._sum.evaluate(z, jets, **wanted | {"curvature": True})
+        chart = self._sum.evaluate(z, jets, frame=wanted.get("frame", False), curvature=True)
         return chart, self.from_jets(chart, jets[:, :, 0])
 
     def description(self) -> dict[str, Any]:

@@ -66,7 +66,7 @@ class Atlas:
     def entered(self, z: Complexes, vectors: Complexes) -> tuple[Patches, Complexes]:
         """Clusters of close points (points, cluster) in the chart of each one's first, and the vectors there."""
         x, log_scales = (a.reshape(z.shape) for a in self.quotient.on_level_set(z.reshape(-1, z.shape[2])))
-        given, centres = x / self._typical, self.patches(z[:, 0])
+        given, centres = np.asarray(x / self._typical, complex), self.patches(z[:, 0])
         exponents = self._exponents(centres.fixed)
         y = centres.y[:, None] * np.exp(np.log(given / given[:, :1]) @ exponents.mT)
         fixed, solved = (np.broadcast_to(mask[:, None], y.shape) for mask in (centres.fixed, centres.solved))

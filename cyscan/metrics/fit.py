@@ -78,7 +78,7 @@ def fit_region(
     is itself the metric at the region's centre.
     """
     several = isinstance(geometries, list | tuple) and not all(isinstance(row, list | tuple) for row in geometries)
-    listed = geometries if several else [geometries]  # a list of lists is one configuration matrix
+    listed: Any = geometries if several else [geometries]  # a list of lists is one configuration matrix
     region = Region.spanned([load_geometry(geometry, seed) for geometry in listed], kahler_moduli)
     return fit_recipe(
         Recipe(region.manifold, region.t, fit_options(options, None), seed, 0, region=region), points, watch

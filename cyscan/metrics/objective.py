@@ -41,7 +41,7 @@ class PhiObjective:
         """For a network that was trained before: set its scale, and `error`, on new points."""
         batch = np.arange(2 * REFILL)
         eta, weight = 1 + self._differentiate(batch, 1.0, 0.01)[0], self.replay.weight[batch]
-        mean = np.average(eta, weights=weight)
+        mean = float(np.average(eta, weights=weight))
         self.parameters[0][-1] -= float(np.log(max(mean, 1e-3))) / self._n
         self.error = float(np.average(np.abs(eta / mean - 1), weights=weight))
 

@@ -100,7 +100,7 @@ class Recipe:
             return self.start.carried(self.manifold, self.t)
         inputs = self.inputs()
         metric = PhiMetric(inputs, PhiNetwork(len(inputs), widths, torch.Generator().manual_seed(seed)))
-        metric.placement = self.region and self.region.placement
+        metric.placement = self.region.placement if self.region else None
         return metric
 
 

@@ -92,7 +92,7 @@ def _coefficients(support: Ints, manifold: CalabiYau) -> Complexes:
 
 def _position(support: Ints, manifold: CalabiYau, t: Floats) -> Floats:
     coefficients = _coefficients(support, manifold)
-    coefficients /= max(np.linalg.norm(coefficients), 1e-300)
+    coefficients /= max(float(np.linalg.norm(coefficients)), 1e-300)
     return np.r_[np.log(Quotient(manifold, t).level_set.typical), coefficients.real, coefficients.imag]
 
 

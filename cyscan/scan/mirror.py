@@ -161,8 +161,8 @@ class Mirror(Parent):
         t = row.get("kahler_moduli") or []
         options = self.store.header["settings"]["stages"].get("metric", {}) if table == MAIN else {}
         parameters = _texts(flattened(options) | {name: row[name] for name in SETTINGS if row.get(name) is not None})
-        numbers = {"sigma": None} | {f"t{a}": value for a, value in enumerate(t) if len(t) <= MODULI}  # shown first
-        numbers = _numbers(numbers | {name: value for name, value in row.items() if name not in LABELS})
+        first = {"sigma": None} | {f"t{a}": value for a, value in enumerate(t) if len(t) <= MODULI}  # shown first
+        numbers = _numbers(first | {name: value for name, value in row.items() if name not in LABELS})
         tags = {"cyscan.table": table, "cyscan.row": row["id"], "cyscan.metric_key": row["metric_key"]}
         self._wanted.add(key := digest(tags, row["source"]))
         status = "FAILED" if row.get("status") == "failed" else "FINISHED"

@@ -72,7 +72,9 @@ def test_a_scan_finds_the_points_of_slope_zero_and_measures_there(tmp_path):
 
 def test_the_papers_jobs_are_valid_and_have_its_geometries():
     plans = {path.stem: Plan.of(path) for path in [*JOBS.glob("paper_*.yaml"), JOBS / "bicubic_spectrum.yaml"]}
-    bicubic, toric = (next(plans[name].shards()).entries[0].build()[0] for name in ("paper_bicubic", "paper_toric"))
+    bicubic, toric = (
+        next(plans[name].shards()).entries[0].members()[0][0]() for name in ("paper_bicubic", "paper_toric")
+    )
     volumes = map(bicubic.volume, plans["paper_bicubic"].job.kahler.classes(bicubic, range(7), 0))
     assert list(volumes) == pytest.approx([8.49, 4.97, 2.93, 2.02, 6.87, 7.59, 6.16], abs=0.006)
     assert toric.volume() == pytest.approx(20 / 6)
