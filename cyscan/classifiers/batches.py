@@ -14,7 +14,12 @@ from cyscan.quotients.groups import abelian_group, named_group
 Bytes = NDArray[np.int8]
 
 # For each subgroup of prime order, an element that generates it, as a product of the group's generators.
-PRIME_WORDS = {"Z2": [(0,)], "Z3": [(0,)], "Z4": [(0, 0)], "Z2xZ2": [(0,), (1,), (0, 1)]}
+PRIME_WORDS: dict[str, list[tuple[int, ...]]] = {
+    "Z2": [(0,)],
+    "Z3": [(0,)],
+    "Z4": [(0, 0)],
+    "Z2xZ2": [(0,), (1,), (0, 1)],
+}
 
 
 def group_name(text: str) -> str:
@@ -44,7 +49,7 @@ class Actions:
         configurations = self.configurations[chosen if len(self.configurations) > 1 else slice(None)]
         return replace(self, configurations=configurations, images=self.images[chosen], phases=self.phases[chosen])
 
-    def action(self, index: int) -> GroupAction:
+    def action(self, index: int | np.integer) -> GroupAction:
         configuration = unpadded(self.configurations[index if len(self.configurations) > 1 else 0]).astype(np.int64)
         symbols = configuration.sum() + configuration.shape[1]
         images, phases = (part[index, :, :symbols].astype(np.int64) for part in (self.images, self.phases))

@@ -53,7 +53,8 @@ class Candidates:
         bounds, self.indices = trace_bounds(configuration), indices
         self.branches: list[_Branch] = []
         if not (indices and index_divisor(configuration) % abstract.order):
-            for row_action in row_actions(configuration, abstract, np.equal(bounds, 0) & indices, UNLIMITED):
+            balanced: Any = np.equal(bounds, 0) & indices
+            for row_action in row_actions(configuration, abstract, balanced, UNLIMITED):
                 lifts = Lifts(configuration, row_action, abstract.m**2)
                 classes = lifts.cocycle_classes(bounds if indices else None, UNLIMITED)
                 self.branches += [_Branch(lifts, chosen, bounds) for chosen in classes]

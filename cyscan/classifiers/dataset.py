@@ -53,7 +53,8 @@ class Dataset:
         configurations, cicy, depth, hodge, candidates, kinds, images, phases = zip(*parts)
         matrices = joined([matrix[None] for matrix in configurations]), *map(np.array, (cicy, depth, hodge, candidates))
         owners = np.repeat(np.arange(len(parts)), list(map(len, kinds)))
-        return cls(group, origin, *matrices, owners, *map(joined, (kinds, images, phases)))
+        arrays: list[Any] = [*matrices, owners, *map(joined, (kinds, images, phases))]
+        return cls(group, origin, *arrays)
 
     @classmethod
     def array_names(cls) -> list[str]:

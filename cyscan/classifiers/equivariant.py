@@ -43,7 +43,7 @@ def graphs_of(actions: Actions, device: torch.device | str = "cpu") -> Graphs:
 
 @lru_cache(maxsize=4096)
 def _bounds(padded: bytes, height: int) -> Ints:
-    bounds = trace_bounds(unpadded(np.frombuffer(padded, np.int8).reshape(height, -1)))
+    bounds = trace_bounds(unpadded(np.frombuffer(padded, np.int8).reshape(height, -1)).astype(np.int64))
     return np.pad(bounds, (0, height - len(bounds)))
 
 

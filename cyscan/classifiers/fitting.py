@@ -104,7 +104,7 @@ class Fit:
     def trained(self) -> Classifier:
         return replace(self.classifier)
 
-    def curves(self) -> dict[str, list[tuple[float, ...]]]:
+    def curves(self) -> dict[str, Any]:
         names = enumerate(("train_loss", "train_accuracy"), start=1)
         curves = {name: [(row[0], row[k]) for row in self.training.curve] for k, name in names}
         return curves | {"validation_accuracy": self._validation}

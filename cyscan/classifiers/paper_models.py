@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -70,7 +71,7 @@ class Attention(_Model):
             nn.Linear(self.tokens.shape[1], width), nn.GELU(), nn.Linear(width, width), nn.LayerNorm(width)
         )
         self.cls = nn.Parameter(torch.randn(width))
-        self.layers = nn.ModuleList(nn.MultiheadAttention(width, HEADS, batch_first=True) for _ in range(depth))
+        self.layers: Any = nn.ModuleList(nn.MultiheadAttention(width, HEADS, batch_first=True) for _ in range(depth))
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(depth - 1))
         self.head = nn.Sequential(
             nn.Linear(width, HEAD_WIDTH), nn.GELU(), nn.Linear(HEAD_WIDTH, width), nn.GELU(), nn.Linear(width, 2)

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from cyscan.scan.cluster import ray_session
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class _Actor:

@@ -91,7 +91,9 @@ def train_classifier(
         if given.group != settings.group:
             raise InputError(f"{data} is a data set for {given.group}, not for {settings.group}")
         given.sides(settings.split)
-    wanted = {"data": given.fingerprint} if given else {"source": _source(source, cicys), "cicys": cicys}
+    wanted: dict[str, Any] = (
+        {"data": given.fingerprint} if given else {"source": _source(source, cicys), "cicys": cicys}
+    )
     with trainer.folder(f"{settings.group} {model}", asdict(settings) | wanted, "") as store:
         if (store.path / MODEL).exists():
             return load_classifier(store.path)

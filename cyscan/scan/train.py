@@ -65,7 +65,7 @@ def train_metric(
         raise InputError(f"{workers} workers need train_points of at least {workers * settings.large_batch}")
     given = settings.model_dump(mode="json", exclude_none=True)
     wanted = {"geometry": manifold.key, "kahler_moduli": t.tolist(), "seed": seed, "points": points}
-    seconds = []  # of one worker, in each attempt
+    seconds: list[float] = []  # of one worker, in each attempt
 
     def train(recipe: Recipe) -> State | None:
         if state := trainer.fit(partial(_Trainee, recipe, _points(recipe, store, workers)), recipe.number):
