@@ -21,6 +21,7 @@ _HOMES = {
     "free_actions": "quotients.search",
     "hym_connection": "observables.hym",
     "import_cymetric": "sampling.cymetric",
+    "load_classifier": "store.classifiers",
     "load_geometry": "catalogs.load",
     "load_metric": "store.metrics",
     "load_points": "store.points",

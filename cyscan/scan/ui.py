@@ -14,6 +14,19 @@ OFF = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY"
 ASSISTANT = "/ajax-api/3.0/mlflow/assistant"  # it has a shell, serves every user of the machine, and has no switch
 
 
+def without_assistant() -> Any:
+    """MLflow's web application, less that part. `mlflow server --app-name cyscan` serves it too."""
+    from starlette.responses import Response
+
+    with warnings.catch_warnings(action="ignore"):  # of what MLflow uses that is deprecated
+        from mlflow.server.fastapi_app import app
+
+    async def guarded(scope: Any, receive: Any, send: Any) -> None:
+        await (Response(status_code=404) if scope.get("path", "").startswith(ASSISTANT) else app)(scope, receive, send)
+
+    return guarded
+
+
 def serve(store: StudyStore, port: int) -> None:
     if os.environ.get("MLFLOW_TRACKING_URI", "").startswith(("http://", "https://")):
         raise InputError("MLFLOW_TRACKING_URI names a server, which has its own web page")
@@ -27,14 +40,8 @@ def serve(store: StudyStore, port: int) -> None:
     os.environ.update(OFF, _MLFLOW_SERVER_FILE_STORE=runs.uri)  # as `mlflow server` tells its workers
     os.environ.update(_MLFLOW_SERVER_ARTIFACT_ROOT=(store.local / "mlflow-artifacts").as_uri())
     import uvicorn
-    from starlette.responses import Response
 
-    with warnings.catch_warnings(action="ignore"):  # of what MLflow uses that is deprecated
-        from mlflow.server.fastapi_app import app
-
-    async def without_assistant(scope: Any, receive: Any, send: Any) -> None:
-        await (Response(status_code=404) if scope.get("path", "").startswith(ASSISTANT) else app)(scope, receive, send)
-
+    app = without_assistant()
     page = f"/#/experiments/{experiment.experiment_id}/runs?workflowType=machine_learning" if experiment else ""
     print(f"MLflow is at http://127.0.0.1:{port}{page} until Ctrl-C", file=sys.stderr, flush=True)
-    uvicorn.Server(uvicorn.Config(without_assistant, log_level="warning")).run([listener])
+    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])

@@ -137,5 +137,5 @@ def test_cytools_objects_keep_their_triangulation_and_basis():
 def test_a_job_of_cytools_objects_reaches_workers_without_them():
     plan = Plan.of({"geometries": {"list": [_cytools().Polytope(P4).triangulate().get_cy()]}})
     (shard,) = plan.shards()
-    assert shard.entries[0].build()[0].euler == -200
+    assert shard.entries[0].members()[0][0]().euler == -200
     assert b"cytools" not in pickle.dumps((plan.for_workers(), shard))

@@ -1,13 +1,17 @@
 """Queries, reports and MLflow runs of a study on S3, on three nodes and with a real server."""
 
+import os
 import shutil
 from pathlib import Path
 
 import pytest
+import requests
 from analysis import stand_ins
 from cluster.hosts import LAPTOP, ROOT, address
 from cluster.scans import answer, command, job_file
 from scan.scanning import scan_here
+
+from cyscan.scan.ui import ASSISTANT
 
 OUT = "s3://studies/é 50%20 [a]?/reading"
 JOB = {"geometries": {"list": "bicubic"}, "kahler": {"grid": 6}, "stages": ["stand_ins:later"]}
@@ -37,6 +41,12 @@ def test_a_server_gets_the_runs_and_the_report(job, mlflow, s3):
     run = answer("report", OUT, "--out", "reading.html")["run_id"]
     (key,) = (item["Key"] for item in s3.client.list_objects_v2(Bucket="artifacts")["Contents"] if run in item["Key"])
     assert s3.client.get_object(Bucket="artifacts", Key=key)["Body"].read() == (LAPTOP / "reading.html").read_bytes()
+
+
+def test_the_server_has_no_assistant(mlflow):
+    server = os.environ["MLFLOW_TRACKING_URI"]
+    statuses = [requests.get(server + path, timeout=60).status_code for path in ("/health", f"{ASSISTANT}/config")]
+    assert statuses == [200, 404]
 
 
 def test_the_nodes_read_the_study(job, cluster):
