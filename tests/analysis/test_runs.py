@@ -93,7 +93,7 @@ def test_runs_follow_a_study_that_is_extended(copy):
     assert tracking.Tracker(study.store).close("FINISHED", study.counts()) == ""
     assert_mirrors(study)
     assert len(study.runs("params.`kahler.grid` = '5'")) == 1
-    assert len(before & {run["run_id"] for run in study.runs("metrics.smallest > 0")}) == 4
+    assert len(before & {run["run_id"] for run in study.runs("metrics.smallest > 0")}) == 6  # failed rows too
     assert before < {run["run_id"] for run in study.runs()}
 
 
