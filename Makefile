@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/installed
 ISOLATED := PATH="$(CURDIR)/$(BIN):$(CURDIR)/build/servers/bin:$$PATH:/usr/sbin:/sbin" tests/cluster/run --durations 5
 
-.PHONY: install demo test test-cluster cluster-faults cluster-others lint bench
+.PHONY: install demo test test-cluster lint bench
 
 install: $(READY)
 
@@ -21,15 +21,10 @@ demo: $(READY)
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-# As root, with the programs that .ci/run installs. The test that watches the machine's memory runs alone.
+# As root, with the programs that .ci/run installs. One cluster at a time: on a busy machine Ray's nodes fail to start.
 test-cluster: $(READY)
 	$(ISOLATED) tests/cluster -k fills_the_memory
-	$(MAKE) --jobs 2 --keep-going --output-sync cluster-faults cluster-others
-
-cluster-faults:
 	$(ISOLATED) tests/cluster/test_faults.py
-
-cluster-others:
 	$(ISOLATED) tests/cluster --ignore tests/cluster/test_faults.py -k "not fills_the_memory"
 
 lint: $(READY)

@@ -15,6 +15,6 @@ stages:
       - {model: elementwise}
       - {model: matrix}
       - {model: phi, inputs: patch}
-      - {model: phi}
+      - {model: phi, symmetry: false}
       - {model: donaldson}
       - {model: algebraic, degree: 10}
