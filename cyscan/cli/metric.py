@@ -86,7 +86,8 @@ def metric(
     from cyscan.metrics.singularities import singularity_columns
     from cyscan.metrics.tuning import tuned_quotient
 
-    manifold, t = fitted.manifold, fitted.kahler_moduli  # on a quotient, an invariant member and class
+    if quotient:  # an invariant member and class
+        manifold, t = fitted.manifold, fitted.kahler_moduli
     columns = {"kahler_moduli": t.tolist(), "volume": fitted.volume, "favourable": manifold.favourable}
     columns |= {"group_order": fitted.sheets} if quotient else {}
     columns |= fitted.report | singularity_columns(tuned_quotient(manifold, t))
