@@ -86,16 +86,15 @@ class Parts:
         print(f"median {np.median(sigmas):.4f}, largest {max(sigmas):.4f}")
 
     def grid(self) -> None:
-        """64 classes of the bicubic from one network, and every fourth of them fitted alone. Checks are timed too."""
+        """64 classes of the bicubic from one network, and every eighth of them fitted alone. Checks are timed too."""
         manifold, classes = cyscan.load_geometry("bicubic"), [[1, ratio] for ratio in np.geomspace(1 / 3, 3, 64)]
         points, began = cyscan.sample(manifold, 10_000), time.process_time()
         region = cyscan.fit_region(manifold, classes, points=2000, steps=7000)
         shared = [fit_metric(manifold, t, points=points, start=region, steps=0).report["sigma"] for t in classes]
         print(f"one network: {time.process_time() - began:.0f} s; median sigma {np.median(shared):.4f}", flush=True)
         began = time.process_time()
-        alone = [fit_metric(manifold, t, points=points, steps=1000).report["sigma"] for t in classes[1::4]]
-        print(f"16 fits: {time.process_time() - began:.0f} s; median sigma {np.median(alone):.4f}")
-        print(f"the network at those 16: {np.median(shared[1::4]):.4f}")
+        alone = [fit_metric(manifold, t, points=points, steps=1800).report["sigma"] for t in classes[3::8]]
+        print(f"8 fits: {time.process_time() - began:.0f} s; median sigma {np.median(alone):.4f}")
 
     def symmetric(self) -> None:
         fitted("Fermat quintic", *baseline.bench_files("fermat_quintic"), seconds=60)
