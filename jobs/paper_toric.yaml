@@ -7,6 +7,6 @@ geometries:
       cones: [[0, 1, 2, 3], [0, 1, 2, 5], [0, 1, 3, 5], [1, 2, 3, 5], [0, 2, 3, 4], [0, 2, 4, 5], [0, 3, 4, 5], [2, 3, 4, 5]]
       kahler_divisor: [0, 1, 0, 1, 0, 0]
 stages:
-  metric: {steps: 9000}
+  metric: {steps: 13000}
   volume: {points: 300000}
   ricci: {points: 4000}
