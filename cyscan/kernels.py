@@ -6,7 +6,6 @@ a register's worth of points, with ordinary arithmetic operators. LLVM splits th
 
 import operator
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -15,11 +14,10 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.core.dispatcher import Dispatcher
 from numba.extending import intrinsic, models, overload, overload_attribute, register_model
 from numba.np.arrayobj import populate_array
 
-from cyscan.identity import digest
+from cyscan.kernel_cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -32,23 +30,10 @@ _INLINE = {"forceinline": True}
 
 
 def kernel(function: F) -> F:
-    """Compile with Numba on first use, and keep the result on disk.
-
-    Numba notices edits to the kernel's own file only. The others that it is made of go into the name that it is kept
-    by.
-    """
-    function.__qualname__ += (
-        "_" + digest([Path(file).read_text("utf-8") for file in sorted(_sources(function, {__file__}))])[:8]
-    )
-    return numba.njit(fastmath=set(_FLAGS), error_model="numpy", cache=True)(function)
-
-
-def _sources(function: Any, found: set[str]) -> set[str]:
-    found.add(function.__code__.co_filename)
-    for value in function.__globals__.values():
-        if isinstance(value, Dispatcher) and value.py_func.__code__.co_filename not in found:
-            _sources(value.py_func, found)
-    return found
+    """Compile with Numba on first use, and keep the result on disk."""
+    compiled = numba.njit(fastmath=set(_FLAGS), error_model="numpy")(function)
+    compiled._cache = KernelCache(function, __file__)
+    return compiled
 
 
 def part(function: F) -> F:

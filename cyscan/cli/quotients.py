@@ -33,12 +33,17 @@ def quotients(
     """Free actions on a CICY up to equivalence, with the smoothness and Hodge numbers of each quotient."""
     if (geometry is None) == (check is None) or (check and group):
         raise InputError("give either a geometry, with --group if you like, or --check and a file of actions")
+    _import_igraph_alone()
     if check:
         _check(check, seconds, as_json)
         return
+    from cyscan.catalogs.load import load_geometry
     from cyscan.quotients.search import search_free_actions
 
-    search = search_free_actions(geometry, group and group.split(","), seconds)
+    manifold = load_geometry(geometry)
+    search = search_free_actions(manifold, group and group.split(","), seconds)
+    if manifold.given_polynomials and search.quotients:
+        print("note: these act on members of the family, and need not preserve your equations", file=sys.stderr)
     if as_json or search.quotients:
         _show([(quotient, {}) for quotient in search.quotients], COLUMNS, as_json)
     elif search.complete:
@@ -47,6 +52,15 @@ def quotients(
         raise CyscanError(f"{search.undecided}; give more --seconds, or name one --group")
     if search.undecided:
         print(f"warning: {search.undecided}", file=sys.stderr)
+
+
+def _import_igraph_alone() -> None:
+    """It imports pyplot if it can, which takes as long as a small search."""
+    if "matplotlib" not in sys.modules:
+        sys.modules["matplotlib"] = None  # type: ignore[assignment]
+        import igraph  # noqa: F401
+
+        del sys.modules["matplotlib"]
 
 
 def _check(path: Path, seconds: float, as_json: bool) -> None:

@@ -1,6 +1,8 @@
 """The command `sample`."""
 
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -34,11 +36,15 @@ def sample(
     options = validate(SampleOptions, given(points=points, sampler=sampler, reference=reference))
     if not 1 <= workers <= 1024:
         raise InputError(f"--workers must be from 1 to 1024, not {workers}")
-    if cymetric:
-        from cyscan.sampling.cymetric import export_cymetric
-        from cyscan.sampling.sample import sample
-
-        export_cymetric(sample(manifold, options.points, seed, sampler=options.sampler), cymetric)
+    if cymetric and (cymetric.expanduser().exists() or manifold.configuration is None):
+        raise InputError("--cymetric takes a file that does not exist yet, and a CICY")
     quotient = tuned_quotient(manifold, t)
-    report = draw_sample(manifold, options, seed, out, checking_metric(quotient, options), workers)
+    with ExitStack() as stack:
+        folder = out or (cymetric and Path(stack.enter_context(TemporaryDirectory(prefix="cyscan-"))))
+        report = draw_sample(manifold, options, seed, folder, checking_metric(quotient, options), workers)
+        if cymetric and folder:
+            from cyscan.sampling.cymetric import export_cymetric
+            from cyscan.store.points import load_points
+
+            export_cymetric(load_points(folder, manifold), cymetric)
     show(report | singularity_columns(quotient), as_json)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cyscan.arrays import Ints
-from cyscan.kernels import kernel
+from cyscan.kernels import kernel, part
 
 
 class Cycles(NamedTuple):
@@ -161,7 +161,7 @@ def _met_components(configuration: Ints, row_of: Ints, images: Ints, phases: Int
                 position[depth] = 0
 
 
-@kernel
+@part
 def _match(new: int, degrees: Ints, owners: Ints, spare: Ints, depth: int, queue: Ints, came_from: Ints) -> bool:
     """Give one more equation a dimension, moving others along an augmenting path if need be."""
     for cycle in range(depth):

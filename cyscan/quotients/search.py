@@ -80,7 +80,7 @@ def judge(action: Action, budget: Budget = UNLIMITED) -> Quotient:
 def fresh_budget(seconds: float | None) -> Budget:
     """One that will not be spent on loading and compiling code."""
     if seconds is not None:
-        _load_kernels()
+        load_kernels()
     return Budget(seconds)
 
 
@@ -168,7 +168,7 @@ def _completed(action: Action, verdict: Verdict, budget: Budget) -> Quotient:
 
 
 @cache
-def _load_kernels() -> None:
+def load_kernels() -> None:
     freeness(action := next(enumerate_actions([[5]], "Z5", screened=True)))
     quotient_hodge_numbers(action)
     Ideal(1, 2, UNLIMITED).extended([[([1], 1)]])

@@ -7,7 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from cyscan.arrays import Complexes, Floats, Ints
+from cyscan.errors import InputError
 from cyscan.geometry.calabi_yau import CalabiYau
+from cyscan.geometry.equations import Equations
+from cyscan.plain import cell
+from cyscan.sampling.limits import BLOCK_POINTS
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,13 @@ class Estimate:
         count, total, squares = map(float, sums)
         variance = max(squares - total**2 / count, 0) / (count - 1) if count > 1 else math.inf
         return cls(total / count, math.sqrt(variance / count))
+
+    def __str__(self) -> str:
+        """
+        >>> print(Estimate(8.49123, 0.0141))
+        8.491 ± 0.014
+        """
+        return cell(self.columns("x"), "x")
 
     def columns(self, name: str) -> dict[str, float]:
         return {name: self.value, f"{name}_err": self.error}
@@ -55,8 +66,12 @@ class Points:
     @property
     def max_residual(self) -> float:
         """The largest value of an equation, relative to the sum of the moduli of its terms."""
-        blocks = np.array_split(self.z, -(-len(self) // 1024))
-        return max(float(p.residuals(block).max()) for block in blocks for p in self.manifold.polynomials)
+        polynomials, units = self.manifold.polynomials, np.ones(self.z.shape[1])
+        values = Equations([(p.exponents, p.coefficients) for p in polynomials], units)
+        sizes = Equations([(p.exponents, np.abs(p.coefficients)) for p in polynomials], units)
+        blocks = np.array_split(self.z, -(-len(self) // BLOCK_POINTS))
+        ratios = (values.derivatives(z, 0)[0] / sizes.derivatives(np.abs(z), 0)[0] for z in blocks)
+        return float(np.max([np.abs(ratio).max() for ratio in ratios]))
 
     def integral(self, values: Any) -> Estimate:
         """The integral of a real function, given by its values at the points, in the measure |Omega|^2."""
@@ -64,10 +79,19 @@ class Points:
 
     def sums(self, values: Any) -> Floats:
         """The number of draws, and the sums of their estimates of the integral and of the squares of those."""
-        per_draw = np.bincount(self.draw, self.weight * np.asarray(values)) * self.draws
+        per_draw = np.bincount(self.draw, self.weight * self._real(values)) * self.draws
         return np.array([self.draws, per_draw.sum(), per_draw @ per_draw])
 
     def mean(self, values: Any) -> Estimate:
         """The average of a real function in the measure |Omega|^2."""
+        values = self._real(values)
         average = float(np.average(values, weights=self.weight))
-        return Estimate(average, self.integral((np.asarray(values) - average) / self.weight.sum()).error)
+        return Estimate(average, self.integral((values - average) / self.weight.sum()).error)
+
+    def _real(self, values: Any) -> Floats:
+        array = np.asarray(values)
+        if array.shape not in ((), self.weight.shape):
+            raise InputError(f"expected a number for each of {len(self)} points, not an array of shape {array.shape}")
+        if np.iscomplexobj(array) and np.abs(array.imag).max() > 1e-10 * np.abs(array.real).max():
+            raise InputError("the function is not real; integrate its real and imaginary parts one at a time")
+        return np.broadcast_to(array.real, self.weight.shape)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cyscan.arrays import Complexes, Floats, Ints
-from cyscan.kernels import DOUBLES, complex_lanes, complex_zero, filled, kernel, lanes, maximum, square, total
+from cyscan.kernels import DOUBLES, complex_lanes, complex_zero, filled, kernel, lanes, maximum, part, square, total
 
 MAX_ITERATIONS = 60
 TOLERANCE = 1e-12  # on the square of the relative step; the iteration is cubic, so the next step is below rounding
@@ -62,7 +62,7 @@ def slice_roots(characters: Ints, coefficients: Complexes, axis: int, z: Complex
     return roots, slopes.reshape(variables, degree, slices)
 
 
-@kernel
+@part
 def _first_guess(c: Floats, heights: Floats, phases: Complexes, r: Floats) -> None:
     """Moduli from the slopes of the Newton polygon, which holds for roots of very different sizes."""
     degree = len(r)
@@ -81,7 +81,7 @@ def _first_guess(c: Floats, heights: Floats, phases: Complexes, r: Floats) -> No
             left = right
 
 
-@kernel
+@part
 def _aberth(c: Any, r: Any, steps: Any) -> None:
     """Aberth's simultaneous iteration for the roots r of sum_j c[j] z^j, all as lanes."""
     degree, zero = len(r), c[0] * 0

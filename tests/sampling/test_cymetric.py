@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scan.scanning import command, refusal
 
 import cyscan
 
@@ -47,3 +48,12 @@ def test_wrong_files_are_refused_and_nothing_is_overwritten(tmp_path):
     np.savez(path, X_train=np.array([print], object))
     with pytest.raises(cyscan.InputError, match="not a readable"):
         cyscan.import_cymetric(path, "quintic")
+
+
+def test_the_command_exports_the_points_that_it_checked(tmp_path):
+    arguments = "sample", "bicubic", "--points", 500, "--cymetric", tmp_path / "dataset.npz"
+    assert command(*arguments).status == 0
+    exported = cyscan.import_cymetric(tmp_path / "dataset.npz", "bicubic")
+    assert exported.weight == pytest.approx(cyscan.sample("bicubic", 500).weight)
+    assert "does not exist yet" in refusal(*arguments, "--out", tmp_path / "points")
+    assert not (tmp_path / "points").exists()

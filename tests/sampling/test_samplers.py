@@ -158,3 +158,23 @@ def test_a_seeded_few_of_the_cicy_list(shared):
 def test_volumes_at_large_h11(shared, h11):
     (manifold,) = next(read_polytopes(str(shared / "data/ks/samples_h11_6_to_491.txt"), [h11])).manifolds()
     within(tuned_volume(manifold, cyscan.sample(manifold, 20_000)), 1, 0.02)
+
+
+def test_a_function_is_one_real_number_per_point():
+    points = cyscan.sample("quintic", 100)
+    square = points.z[:, 0] * points.z[:, 0].conj()
+    assert points.mean(square) == points.mean(square.real)
+    assert points.integral(1) == omega_volume(points)
+    for values, cause in ((points.z[:, 0], "not real"), (square[:, None], "shape"), (square[:1], "shape")):
+        for integrate in (points.integral, points.mean):
+            with pytest.raises(cyscan.InputError, match=cause):
+                integrate(values)
+
+
+@pytest.mark.parametrize("geometry", ["ks:2:3", "tian-yau"])
+def test_the_residual_sees_one_point_that_is_off_the_manifold(geometry):
+    points = cyscan.sample(geometry, 100)
+    points.z[57, 1] *= 1.001
+    expected = max(polynomial.residuals(points.z).max() for polynomial in points.manifold.polynomials)
+    assert points.max_residual == pytest.approx(expected)
+    assert expected > 1e-6
