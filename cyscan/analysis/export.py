@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cyscan.errors import InputError, suggestion
-from cyscan.store.folders import published
+from cyscan.store.folders import local_path, published
 
 BATCH_ROWS = 8192
 
@@ -52,7 +52,7 @@ def format_of(path: str | os.PathLike[str]) -> str:
 @contextmanager
 def new_file(path: str | os.PathLike[str], replace: bool = False) -> Iterator[IO[bytes]]:
     """A file that appears only once it is whole."""
-    target = Path(path).expanduser()
+    target = local_path(path)
     if target.exists() and not replace:
         raise InputError(f"{target} already exists")
     if not target.absolute().parent.is_dir():

@@ -8,9 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cyscan.analysis.columns import Column, schema_of
 from cyscan.analysis.sorting import best, sorted_pieces
-from cyscan.analysis.terms import Column, Terms, named, schema_of, split
 from cyscan.errors import InputError, located, suggestion
+from cyscan.store.expressions import Terms, named, split
+from cyscan.store.operators import without_nan
 
 FUNCTIONS = ("count", "distinct", "min", "max", "sum", "mean", "std", "median")
 _NUMERIC = FUNCTIONS[4:]
@@ -24,15 +26,16 @@ class Aggregate:
 
     def __init__(self, term: str, schema: pa.Schema) -> None:
         name, text = named(term)
-        if not (match := re.fullmatch(r"(\w+)\s*\((.+)\)|count(?:\(\))?", text, re.DOTALL)):
+        if not (match := re.fullmatch(r"count\s*(?:\(\*?\))?|(\w+)\s*\((.+)\)", text, re.DOTALL | re.IGNORECASE)):
             raise InputError(f"expected count, or a function of a column such as mean(sigma), not {text[:80]!r}")
-        self.function, argument = match[1] or "count", (match[2] or "").strip()
+        self.function, argument = (match[1] or "count").lower(), (match[2] or "").strip()
         if self.function not in FUNCTIONS:
             raise InputError(f"there is no function {self.function!r}; {suggestion(self.function, FUNCTIONS)}")
         self.column = Column(argument or "id", schema)
-        self.name = name or (
-            f"{self.function}_{argument}" if argument.isidentifier() else text if argument else "count"
-        )
+        plain = f"{self.function}_{self.column.text}" if argument else "count"
+        self.name = name or (text if self.column.formula else plain)
+        if self.function == "count" and self.column.formula and self.column.type == pa.bool_():
+            raise InputError(f"{text[:80]!r} would count the rows in which it is false too; use sum")
         kind = self.column.type if self.function == "count" else self.column.single().type
         if self.function in _NUMERIC and pa.types.is_string(kind):
             raise InputError(f"{argument} is text, which has no {self.function}")
@@ -41,7 +44,7 @@ class Aggregate:
 
     def begun(self, table: pa.Table) -> Parts:
         """Each row as a partial result of its own."""
-        values = _tidy(self.column.values(table))
+        values = without_nan(self.column.values(table).combine_chunks())
         count = values.is_valid().cast(pa.int64())
         if self.function in _NUMERIC:
             whole = self.type == pa.int64()
@@ -95,12 +98,6 @@ class Aggregate:
             raise InputError(f"{self.name} does not fit in 64 bits; multiply its argument by 1.0") from None
 
 
-def _tidy(values: pa.ChunkedArray) -> pa.Array:
-    """NaN is empty, and there is one zero."""
-    array = values.combine_chunks()
-    return pc.if_else(pc.is_nan(array), None, pc.add(array, 0.0)) if pa.types.is_floating(array.type) else array
-
-
 def _lists(lengths: np.ndarray, values: pa.Array) -> pa.Array:
     return pa.LargeListArray.from_arrays(np.concatenate([[0], lengths.cumsum()]), values)
 
@@ -117,7 +114,7 @@ class Grouping:
 
     def __init__(self, group: Terms, aggregate: Terms, schema: pa.Schema) -> None:
         with located("group"):
-            self.keys = [Column(term, schema).single() for term in split(group)]
+            self.keys = [Column.of(term, schema).single() for term in split(group)]
         with located("aggregate"):
             self.aggregates = [Aggregate(term, schema) for term in split(aggregate) or ["count"]]
         self.schema = schema_of(
@@ -129,7 +126,7 @@ class Grouping:
         self._nothing = schema.empty_table()
 
     def partial(self, rows: pa.Table) -> pa.Table:
-        keys = {name: _tidy(key.values(rows)) for (name, _), key in zip(self._order, self.keys)}
+        keys = {name: without_nan(key.values(rows).combine_chunks()) for (name, _), key in zip(self._order, self.keys)}
         return self._merged(self._joined(keys, [aggregate.begun(rows) for aggregate in self.aggregates]))
 
     def results(self, partials: Iterable[pa.Table]) -> Iterator[pa.Table]:

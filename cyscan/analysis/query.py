@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from cyscan.analysis.columns import Column, schema_of
 from cyscan.analysis.groups import Grouping
 from cyscan.analysis.shards import over_shards
 from cyscan.analysis.sorting import best, sorted_pieces
-from cyscan.analysis.terms import Column, Terms, schema_of, split
 from cyscan.errors import InputError, StoreError, located
+from cyscan.store.expressions import Terms, checked_limit, directed, known_as, split
 from cyscan.store.filters import Condition
 from cyscan.store.study import MAIN, StudyStore
 
@@ -20,7 +21,7 @@ Reader = Callable[[Sequence[str]], pa.Table]  # these columns of one shard
 
 
 class Query:
-    """A sort key that starts with a minus sign sorts downwards. Empty values come last.
+    """A sort key sorts downwards after a minus sign, or before `desc`. Empty values come last.
 
     With `group` or `aggregate`, `where` picks the rows that go in, and `having`, `columns` and `sort` see the groups.
     """
@@ -37,13 +38,12 @@ class Query:
         aggregate: Terms = None,
         having: str | None = None,
     ) -> None:
-        self.store, self.name, self.limit, schema = store, table, limit, store.schema(table)
+        self.store, self.name = store, known_as(table, store.header["tables"]) or table
+        self.limit, schema = checked_limit(limit), store.schema(self.name)
         if not schema.names:
             raise InputError(f"{store.folder} holds one training, and no rows")
-        if limit is not None and limit < 0:
-            raise InputError(f"the limit cannot be negative, as {limit} is")
         with located("where"):
-            self.where = self._kept = Condition(where, schema) if where else None
+            self.where = self._kept = Condition(where, schema) if where and where.strip() else None
         self.grouping = Grouping(group, aggregate, schema) if split(group) or split(aggregate) else None
         if self.grouping:
             schema = self.grouping.schema
@@ -52,17 +52,17 @@ class Query:
         elif having:
             raise InputError("having picks among groups, and there are none; use where for rows")
         with located("columns"):
-            self._columns = [Column(term, schema) for term in split(columns) or schema.names]
+            terms = (one for term in split(columns) or ["*"] for one in (schema.names if term == "*" else [term]))
+            self._columns = [Column.of(term, schema) for term in dict.fromkeys(terms)]
             self.schema = schema_of([(column.name, column.type) for column in self._columns])
         self._keys: list[Column] = []
         self._order: list[tuple[str, str]] = []
-        renamed = {column.name: column.text for column in self._columns}
-        for term in split(sort):
-            name = term.removeprefix("-")
-            plain = name in renamed or name in schema.names
-            with located("sort"):
-                self._keys.append(Column(renamed.get(name, name) if plain else term, schema).single())
-            self._order.append((f"key {len(self._order)}", "descending" if plain and name != term else "ascending"))
+        renamed = {column.name: column for column in self._columns}
+        with located("sort"):
+            for text, downwards in map(directed, split(sort)):
+                key = renamed.get(known_as(text, renamed) or "") or Column.of(text, schema)
+                self._keys.append(key.single())
+                self._order.append((f"key {len(self._order)}", "descending" if downwards else "ascending"))
 
     def batches(self) -> Iterator[pa.Table]:
         """The answer in pieces, from the shards that are finished now."""

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from cyscan.analysis.query import Query
-from cyscan.analysis.terms import Terms, split
 from cyscan.errors import InputError
+from cyscan.store.expressions import Terms
 from cyscan.store.places import Location
 from cyscan.store.study import MAIN, StudyStore
 
@@ -66,7 +66,7 @@ class Study:
         if name == found["table"]:
             rows += f" and metric_key == {found['metric_key']!r}"
         Query(self.store, name, where)  # by itself, for its errors
-        return Query(self.store, name, f"{rows} and ({where}\n)" if where else rows, **options)
+        return Query(self.store, name, f"{rows} and ({where})" if where else rows, **options)
 
     def dask(self, name: str = MAIN, *, where: str | None = None) -> "dask.dataframe.DataFrame":
         """A lazy table with a partition per shard, for studies larger than memory."""
@@ -105,9 +105,9 @@ class Study:
 
     def runs(self, filter: str = "", *, sort: Terms = None, limit: int | None = None) -> list[dict[str, Any]]:
         """The study's MLflow runs. `filter` and `sort` are in MLflow's syntax."""
-        from cyscan.scan.runs import find_runs
+        from cyscan.scan.run_search import find_runs
 
-        return find_runs(self.store, filter, split(sort), limit)
+        return find_runs(self.store, filter, sort, limit)
 
     def sync(self) -> dict[str, Any]:
         """Rebuild MLflow from the store. Returns the `run_id`, and how many runs were `added`, `updated`, `removed`."""
@@ -125,7 +125,7 @@ class Study:
         return path
 
     def _run(self, run_id: str) -> dict[str, Any]:
-        from cyscan.scan.runs import find_run
+        from cyscan.scan.run_search import find_run
 
         return find_run(self.store, run_id)
 

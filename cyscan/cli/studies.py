@@ -24,6 +24,8 @@ HEADLINE = (
     "source triangulation depth seed parameter_re parameter_im status h11 h21 kahler_moduli volume "
     "sigma sigma_err volume_ratio volume_ratio_err nearly_singular"
 )
+OTHER_HEADLINE = "source group fit model smooth h11 h21 volume sigma sigma_err lambda_1 lambda_1_err reason"
+WIDE = 12  # another table with more columns shows its headline
 
 
 def _text(metavar: str, help: str) -> typer.models.OptionInfo:
@@ -45,12 +47,11 @@ class Format(StrEnum):
 
 def headline(store: Any, table: str) -> list[str] | None:
     """The columns that fit a terminal: the main ones, and those of the stages beyond the basic three."""
-    from cyscan.scan.stages import find_stage
-
+    names, stages = store.schema(table).names, store.header["stages"]
     if table != "main":
-        return None
-    names = store.schema().names
-    basic = {name for stage in ("topology", "sample", "metric") for name in find_stage(stage, Path()).columns}
+        built_in = any(":" not in name and table in stage["tables"] for name, stage in stages.items())
+        return [name for name in OTHER_HEADLINE.split() if name in names] if built_in and len(names) > WIDE else None
+    basic = {name for stage in ("topology", "sample", "metric") if stage in stages for name in stages[stage]["columns"]}
     extra = [name for name in names[names.index("volume") + 1 : -1] if name not in basic]
     axis = store.header["settings"].get("complex_structure", {})
     wanted = {"seed": "random" in axis, "nearly_singular": bool(axis)}
@@ -74,7 +75,7 @@ def query(
     group: Annotated[str | None, _text("A,B", "Give a row for each value of these.")] = None,
     aggregate: Annotated[str | None, _text("A,B", "Such as 'count,median(sigma),best=min(sigma)'.")] = None,
     having: Annotated[str | None, _text("EXPR", "A condition on the groups, such as 'count > 1'.")] = None,
-    columns: Annotated[str | None, _text("A,B", "Columns or expressions.")] = None,
+    columns: Annotated[str | None, _text("A,B", "Columns or expressions; * is all.")] = None,
     sort: Annotated[str | None, _text("A,B", "Columns or expressions; -volume sorts downwards.")] = None,
     limit: Annotated[int | None, counted("At most this many rows.")] = None,
     form: Annotated[
@@ -148,21 +149,22 @@ def runs(
     condition: Annotated[
         str, typer.Option("--filter", help="In MLflow's syntax, such as 'metrics.sigma < 0.05'.")
     ] = "",
-    sort: Annotated[str | None, _text("A,B", "In MLflow's syntax, such as 'metrics.sigma DESC'.")] = None,
+    sort: Annotated[str | None, _text("A,B", "Such as sigma, or in MLflow's syntax 'metrics.sigma DESC'.")] = None,
     limit: Annotated[int | None, counted("At most this many runs.")] = None,
     as_json: Json = False,
 ) -> None:
     """The study's MLflow runs: one for the scan, and one for each metric."""
-    from cyscan.analysis.terms import split
-    from cyscan.scan.runs import find_runs
+    from cyscan.scan.run_search import find_runs
     from cyscan.store.study import StudyStore
 
-    found = find_runs(StudyStore(study), condition, split(sort), limit)
+    found = find_runs(StudyStore(study), condition, sort, limit)
+    if not (found or condition or limit == 0):
+        _warn("MLflow has no run for this study; `cyscan sync` makes them")
     if as_json:
         print(json_text(found))
         return
-    asked = re.findall(r"\bmetrics?\.`?(\w+)", f"{condition} {sort}")
-    numbers = dict.fromkeys(["sigma", "sigma_err", *asked])
+    typed = re.findall(r"\w+", f"{condition} {sort}")
+    numbers = dict.fromkeys(["sigma", "sigma_err", *(n for n in typed if any(n in run["metrics"] for run in found))])
     rows = [numbers | run["metrics"] | run for run in found]
     names = ["run_id", "name", "status", *numbers, "row"]
     show_table(rows, [name for name in names if not rows or any(row[name] is not None for row in rows)])

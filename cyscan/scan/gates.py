@@ -1,11 +1,11 @@
 """On which rows each stage runs."""
 
-import ast
 from collections.abc import Mapping
 
 from cyscan.errors import InputError, located
 from cyscan.scan.stages import Options, Stage, names_in_where
-from cyscan.store.filters import Condition, names_in
+from cyscan.store.expressions import canonical, names_in
+from cyscan.store.filters import Condition
 from cyscan.store.tables import schema_of
 
 _OUTCOME = ("status", "reason")  # these are known only when the row is done
@@ -31,7 +31,7 @@ def gates(
                 if late := read[name] & unknown:
                     raise InputError(f"{min(late)} is not known before this stage")
                 Condition(where, schema_of(columns))
-            found[name] = ast.unparse(ast.parse(where.strip()))
+            found[name] = canonical(where)
             continue
         wanted = name in asked or not costs[name] or any(stages[name].columns.keys() & by for by in read.values())
         if not wanted and all(user in found and not names_in(found[user]) & unknown for user in users):

@@ -92,12 +92,13 @@ class Parent:
         now = int(time.time() * 1000)
         values = [Metric(name, value, now, 0) for name, value in _numbers(metrics or {}).items()]
         for name, curve in (curves or {}).items():
-            values += [Metric(_key(name), float(value), now, int(step)) for step, value in curve]
+            values += [Metric(_key(name), float(value), now, int(step)) for step, value in curve if not np.isinf(value)]
         self.client.log_batch(
             run,
             values,
             [Param(*item) for item in _texts(parameters or {}).items()],
             [RunTag(name, _text(value)) for name, value in (tags or {}).items()],
+            synchronous=True,  # whatever the environment says: an error would otherwise go unseen
         )
 
 
@@ -209,7 +210,7 @@ class Mirror(Parent):
         for run_id in spare:
             self._remove(run_id)
         for run_id in orphans:
-            self.client.set_tag(run_id, "mlflow.parentRunId", self.id)
+            self.client.set_tag(run_id, "mlflow.parentRunId", self.id, synchronous=True)
         return children
 
     def _remove(self, run: str) -> None:
@@ -226,7 +227,8 @@ def _within(old: Mapping[str, str], new: Mapping[str, str]) -> bool:
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[^\w. -]", "_", name)[:250]
+    """Within MLflow's limits, for which a key is also a path."""
+    return re.sub(r"^\.|[^\w. -]", "_", name)[:250]
 
 
 def _text(value: Any) -> str:

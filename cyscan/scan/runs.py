@@ -1,12 +1,12 @@
-"""Where a folder's MLflow runs are, and how to search them."""
+"""Where a folder's MLflow runs are."""
 
 import logging
 import os
 import re
+import shutil
 import sqlite3
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -63,20 +63,27 @@ class Runs:
         self.name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "cyscan"
         self.artifacts = None if self.uri else (store.local / "mlflow-artifacts").as_uri()
         self.uri = self.uri or self._database(create)
-        self.client = imported().MlflowClient(self.uri)
+        try:
+            self.client = imported().MlflowClient(self.uri)
+        except Exception as error:
+            if self.artifacts and re.search("out-of-date database schema|locate revision", str(error)):
+                raise _unusable(store.local / "mlflow.db", "of another version of MLflow") from None
+            raise
 
     def _database(self, create: bool) -> str:
         if not (database := self.store.local / "mlflow.db").exists():
             if not create:
                 raise InputError(f"there is no {database}; `cyscan sync` makes it, or set MLFLOW_TRACKING_URI")
-            with published(database, database.parent) as draft:  # MLflow cannot open one that was cut off halfway
+            staging = self.store.local / "staging"  # a run's, which is cleared however it ends
+            with published(database, staging if staging.is_dir() else database.parent) as draft:
+                _make_empty(draft)
                 imported().MlflowClient(_sqlite(draft)).create_experiment(self.name, self.artifacts, KIND)
         try:
             _follow_move(database, str(self.artifacts))
         except sqlite3.OperationalError:  # it is read-only, or busy
             pass
         except sqlite3.DatabaseError as error:
-            raise CyscanError(f"{database} is damaged ({error}); delete it, and `cyscan sync` makes it anew") from None
+            raise _unusable(database, f"damaged ({error})") from None
         return _sqlite(database)
 
     def search(self, condition: str = "", order: Sequence[str] = (), page: int = PAGE) -> Iterator[Any]:
@@ -94,6 +101,23 @@ class Runs:
                 return
 
 
+def _make_empty(database: Path) -> None:
+    """MLflow takes seconds to make its tables, so the user's cache keeps a copy of them."""
+    from cyscan.catalogs.public import cache_folder
+
+    kept = cache_folder() / "mlflow" / f"empty-{imported().__version__}.db"
+    try:
+        shutil.copyfile(kept, database)
+    except OSError:
+        imported().MlflowClient(_sqlite(database))
+        with suppress(OSError), published(kept, kept.parent) as draft:
+            shutil.copyfile(database, draft)
+
+
+def _unusable(database: Path, cause: str) -> CyscanError:
+    return CyscanError(f"{database} is {cause}; delete it, and `cyscan sync` makes it anew")
+
+
 def _sqlite(database: Path) -> str:
     import sqlalchemy
 
@@ -107,41 +131,3 @@ def _follow_move(database: Path, artifacts: str) -> None:
         for (old,) in connection.execute(query).fetchall():
             for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")) * (old != artifacts):
                 connection.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, artifacts))
-
-
-def find_runs(
-    store: StudyStore, condition: str = "", sort: Sequence[str] = (), limit: int | None = None
-) -> list[dict[str, Any]]:
-    """The folder's runs as plain values. `condition` and `sort` are in MLflow's syntax."""
-    if limit is not None and limit < 0:
-        raise InputError(f"the limit cannot be negative, as {limit} is")
-    with explained():
-        runs = Runs(store)
-        _check_filter(condition := condition.strip())
-        found = runs.search(condition, sort, limit or PAGE)
-        return [_plain(store, run) for _, run in zip(range(sys.maxsize if limit is None else limit), found)]
-
-
-def _check_filter(condition: str) -> None:
-    """By itself, so that it cannot reach past the study's own clause, and a message speaks of it alone."""
-    from mlflow.utils.search_utils import SearchUtils
-
-    try:
-        SearchUtils.parse_search_filter(condition)
-    except Exception as error:  # the parser also runs off the end of some
-        example = "metrics.sigma < 0.05 and params.source = 'bicubic'"
-        raise InputError(f"MLflow cannot read the filter ({one_line(error)}); one looks like: {example}") from None
-
-
-def find_run(store: StudyStore, run_id: str) -> dict[str, Any]:
-    found = find_runs(store, f"attributes.run_id = '{run_id}'") if re.fullmatch(r"[\w-]+", run_id) else []
-    if not found:
-        raise InputError(f"the study has no run {run_id!r}; `cyscan runs` lists them")
-    return found[0]
-
-
-def _plain(store: StudyStore, run: Any) -> dict[str, Any]:
-    tags = {name: run.data.tags.get(f"cyscan.{name}") for name in ("table", "row", "metric_key")}
-    model = tags["metric_key"] and str(store.part("metrics", tags["metric_key"]))
-    facts = {"run_id": run.info.run_id, "name": run.info.run_name, "status": run.info.status}
-    return facts | {"params": run.data.params, "metrics": run.data.metrics} | tags | {"model": model}

@@ -19,7 +19,7 @@ from cyscan.catalogs.documents import leaves, validate
 from cyscan.errors import InputError, located, suggestion
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.scan.job import Kahler
-from cyscan.store.filters import names_in
+from cyscan.store.expressions import names_in
 from cyscan.store.study import StudyStore
 
 if TYPE_CHECKING:

@@ -1,6 +1,7 @@
 """Zarr groups of arrays with checksums. The group's own metadata is written last, and marks it complete."""
 
 import json
+import re
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,10 +14,12 @@ from zarr.core.buffer import Buffer, cpu
 from zarr.storage import MemoryStore
 
 from cyscan.errors import InputError, StoreError
-from cyscan.identity import digest
-from cyscan.sampling.options import BLOCK_POINTS
-from cyscan.store.folders import FORMAT, check_format
+from cyscan.sampling.limits import BLOCK_POINTS
+from cyscan.store.format import NotStored, sealed, unsealed
 from cyscan.store.places import MARK, Location, listing, place
+
+_SEAL = {"format", "checksum"}
+_NAME = r"\w[^/\\]*"  # Zarr would take a slash of either kind for a folder
 
 
 def create_array(folder: Path, name: str, shape: tuple[int, ...], dtype: Any) -> zarr.Array:
@@ -35,12 +38,15 @@ def create_array(folder: Path, name: str, shape: tuple[int, ...], dtype: Any) ->
 
 def write_group(folder: Path, kind: str, attributes: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
     """The group takes in the arrays that are already in the folder. Its attributes list the CRC-32 of every file."""
+    if odd := sorted(attributes.keys() & {"kind", "files", *_SEAL}) or [
+        n for n in arrays if not re.fullmatch(_NAME, n)
+    ]:
+        raise InputError(f"a stored array or attribute cannot be called {odd[0]!r}")
     for name, values in arrays.items():
         create_array(folder, name, values.shape, values.dtype)[...] = values
     names = (f"{mark.parent.name}/{name}" for mark in folder.glob(f"*/{MARK}") for name, _ in listing(mark.parent))
     files = {name: zlib.crc32((folder / name).read_bytes()) for name in sorted(names)}
-    attributes = {"format": FORMAT, "kind": kind, **attributes, "files": files}
-    zarr.create_group(folder, attributes={**attributes, "checksum": digest(attributes)})
+    zarr.create_group(folder, zarr_format=3, attributes=sealed({"kind": kind, **attributes, "files": files}))
 
 
 class Group:
@@ -51,16 +57,16 @@ class Group:
         try:
             data = (self.folder / MARK).read_bytes()
         except (FileNotFoundError, NotADirectoryError):
-            raise InputError(f"{self.folder} holds no stored {kind or 'arrays'}") from None
+            raise NotStored(f"{self.folder} holds no stored {kind or 'arrays'}") from None
         try:
-            self.attributes: dict[str, Any] = dict(json.loads(data)["attributes"])
+            found = dict(json.loads(data)["attributes"])
         except (ValueError, KeyError, TypeError) as error:
             raise StoreError(f"{self.folder} is damaged: {error}") from None
-        if kind and self.attributes.get("kind") != kind:
-            raise InputError(f"{self.folder} holds {self.attributes.get('kind', 'other data')}, not {kind}")
-        check_format(self.attributes.get("format"), self.folder)
-        if self.attributes.pop("checksum", None) != digest(self.attributes):
-            raise StoreError(f"{self.folder} is damaged: its metadata does not match its checksum")
+        if _SEAL.isdisjoint(found):
+            raise NotStored(f"{self.folder} holds arrays that cyscan did not write")
+        self.attributes = unsealed(found, self.folder)
+        if kind and self.attributes["kind"] != kind:
+            raise InputError(f"{self.folder} holds {self.attributes['kind']}, not {kind}")
         self._files: dict[str, int] = self.attributes.pop("files")
 
     def __getitem__(self, name: str) -> np.ndarray:

@@ -1,121 +1,144 @@
 """Expressions over a table's columns, such as `h11 == 3 and sigma < 0.05`. They are parsed, never run."""
 
 import ast
-import functools
-import operator
-import re
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cyscan.errors import InputError, suggestion
+from cyscan.store.expressions import known_as, no_column, parsed
+from cyscan.store.operators import COMPARISONS, FUNCTIONS, OPERATORS, chain, item
+from cyscan.store.tables import CHOICES
 
-MAX_LENGTH = 100_000
+_WORDS = {"true": True, "false": False, "none": None, "null": None, "nan": None, "inf": math.inf}
 
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le},
-    **{ast.Gt: operator.gt, ast.GtE: operator.ge, ast.And: operator.and_, ast.Or: operator.or_},
-    **{
-        ast.Add: operator.add,
-        ast.Sub: operator.sub,
-        ast.Mult: operator.mul,
-        ast.USub: pc.negate,
-        ast.Not: operator.inv,
-    },
-    ast.Div: lambda a, b: pc.divide(_real(a), _real(b)),
-    ast.Pow: lambda a, b: pc.power(_real(a), _real(b)),
-    ast.Mod: lambda a, b: pc.subtract(a, pc.multiply(b, pc.floor(pc.divide(_real(a), _real(b))))),
-}
-_FUNCTIONS = {"abs": pc.abs, "sqrt": pc.sqrt, "log": pc.ln, "log10": pc.log10, "len": pc.list_value_length}
-_WORDS = {"true": True, "false": False, "none": None, "null": None}
-
-
-def _real(value: Any) -> Any:
-    return value.cast(pa.float64(), safe=False)
+Step = tuple[Callable[..., Any], int]  # a function of so many earlier results or, with none, of the table
 
 
 class Formula:
-    """`expression` is for Arrow, and `columns` are those that it reads."""
+    """`columns` are those that it reads, and `type` is that of its values."""
 
     def __init__(self, text: str, schema: pa.Schema) -> None:
         self.text, self.schema, self.columns = text, schema, set[str]()
+        self._names = dict.fromkeys(schema.names)
         try:
-            self.expression = self._convert(_parsed(text))
-            self.type = self.values(schema.empty_table()).type
-        except (RecursionError, MemoryError):
-            raise InputError("the expression is nested too deeply") from None
+            self._steps = list(self._compiled(parsed(text)))
+            self.type = self.values(pa.schema(map(schema.field, self.columns)).empty_table()).type
         except InputError:
             raise
         except (pa.ArrowException, OverflowError, ValueError, TypeError) as error:
             raise InputError(f"{text[:200]!r} mixes values of different kinds: {str(error).splitlines()[0]}") from None
 
     def values(self, table: pa.Table) -> pa.ChunkedArray:
-        import pyarrow.dataset
-
+        stack: list[Any] = []
         try:
-            found = pyarrow.dataset.dataset(table).to_table(columns={"value": self.expression}, use_threads=False)
+            for function, count in self._steps:
+                stack[len(stack) - count :] = [function(*stack[-count:]) if count else function(table)]
         except pa.ArrowInvalid as error:  # such as an overflow
             raise InputError(f"cannot compute {self.text[:200]!r}: {str(error).splitlines()[0]}") from None
-        return found["value"]
+        (found,) = stack
+        return pa.chunked_array([pa.repeat(found, len(table)) if isinstance(found, pa.Scalar) else found])
 
-    def _convert(self, node: ast.expr) -> Any:
+    def _compiled(self, node: ast.expr) -> Iterator[Step]:
         match node:
-            case ast.Name(id=name) if name in self.schema.names:
+            case _ if name := self._column(node):
                 self.columns.add(name)
-                return pc.field(name)
+                yield partial(_column, name), 0
             case ast.Name(id=name) if name.lower() not in _WORDS:
+                raise no_column(name, self._names)
+            case ast.Name() | ast.Constant() if (value := _literal(node)) is not None:
+                yield partial(_constant, value), 0
+            case ast.BoolOp(op=op, values=[first, *others]):
+                yield from self._compiled(first)
+                for other in others:
+                    yield from self._applied(OPERATORS[type(op)], 2, other)
+            case ast.UnaryOp(op=ast.UAdd(), operand=operand):
+                yield from self._compiled(operand)
+            case ast.UnaryOp(op=op, operand=operand) if type(op) in OPERATORS:
+                yield from self._applied(OPERATORS[type(op)], 1, operand)
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in OPERATORS:
+                yield from self._applied(OPERATORS[type(op)], 2, left, right)
+            case ast.Compare():
+                yield from self._comparison(node)
+            case ast.Subscript(value=lists, slice=index) if type(place := _literal(index)) is int:
+                yield from self._applied(partial(item, place), 1, lists)
+            case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]) if name.lower() in FUNCTIONS:
+                yield from self._applied(FUNCTIONS[name.lower()], 1, argument)
+            case _:
                 raise InputError(
-                    f"there is no column {name!r} (text goes in quotes); {suggestion(name, self.schema.names)}"
+                    f"cannot use {ast.unparse(node)[:80]!r}; an expression has columns, numbers, quoted text, "
+                    f"comparisons, arithmetic, and, or, not, in, column[index] and {', '.join(FUNCTIONS)}"
                 )
-            case ast.Name() | ast.Constant():
-                return pc.scalar(_literal(node))
-            case ast.BoolOp(op=op, values=values):
-                return functools.reduce(_OPERATORS[type(op)], map(self._convert, values))
-            case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
-                return _OPERATORS[type(op)](self._convert(operand))
-            case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
-                return _OPERATORS[type(op)](self._convert(left), self._convert(right))
-            case ast.Compare(left=left, ops=ops, comparators=rights):
-                return functools.reduce(operator.and_, map(self._compare, [left, *rights], ops, rights))
-            case ast.Subscript(value=value, slice=ast.Constant(value=int(index))):
-                padded = pc.list_slice(self._convert(value), index, index + 1, return_fixed_size_list=True)
-                return pc.list_element(padded, 0)
-            case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]) if name in _FUNCTIONS:
-                return _FUNCTIONS[name](self._convert(argument))
-        raise InputError(
-            f"cannot use {ast.unparse(node)[:80]!r}; an expression has columns, numbers, quoted text, comparisons, "
-            f"arithmetic, and, or, not, in, column[index] and {', '.join(_FUNCTIONS)}"
-        )
 
-    def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Any:
-        if isinstance(op, ast.In | ast.NotIn):
-            if isinstance(right, ast.List | ast.Tuple | ast.Set):
-                tests = [self._compare(left, ast.Eq(), item) for item in right.elts]
-                found = _any(tests) if tests else pc.scalar(False)
-            else:
-                found = pc.match_substring(self._convert(right), str(_literal(left)))
-            return found if isinstance(op, ast.In) else ~found
-        if ast.unparse(right).lower() in ("none", "null") and isinstance(op, ast.Eq | ast.NotEq | ast.Is | ast.IsNot):
-            return self._convert(left).is_null() if isinstance(op, ast.Eq | ast.Is) else self._convert(left).is_valid()
-        kind = {ast.Is: ast.Eq, ast.IsNot: ast.NotEq}.get(type(op), type(op))
-        return _OPERATORS[kind](self._convert(left), self._convert(right))
+    def _applied(self, function: Callable[..., Any], count: int, *operands: ast.expr) -> Iterator[Step]:
+        for operand in operands:
+            yield from self._compiled(operand)
+        yield function, count
+
+    def _column(self, node: ast.expr) -> str | None:
+        """Among groups, mean(sigma) stands for the column mean_sigma."""
+        match node:
+            case ast.Name(id=name):
+                return known_as(name, self._names)
+            case ast.Call(func=ast.Name(id=name), args=[ast.Name(id=of)], keywords=[]) if name.lower() not in FUNCTIONS:
+                return known_as(f"{name}_{of}", self._names)
+        return None
+
+    def _comparison(self, node: ast.Compare) -> Iterator[Step]:
+        operands = [node.left, *node.comparators]
+        for place, (op, operand) in enumerate(zip([None, *node.ops], operands)):
+            beside = operands[place - 1 if place else 1]
+            is_list = isinstance(operand, ast.List | ast.Tuple | ast.Set)
+            is_word = isinstance(operand, ast.Name) and operand.id.lower() in _WORDS and not self._column(operand)
+            if not (is_list or is_word or isinstance(operand, ast.Constant)):
+                yield from self._compiled(operand)
+                continue
+            if _is_text(operand) and any(map(_is_text, operands[place + 1 : place + 2])):
+                raise InputError(f"{ast.unparse(node)[:80]!r} compares two texts; a column's name takes no quotes")
+            value = tuple(map(_literal, getattr(operand, "elts", [operand])))
+            if place or not isinstance(node.ops[0], ast.In | ast.NotIn):
+                value = tuple(self._chosen(one, self._column(beside)) for one in value)
+            yield partial(_constant, value if is_list or isinstance(op, ast.In | ast.NotIn) else value[0]), 0
+        yield partial(chain, [COMPARISONS[type(op)] for op in node.ops]), len(operands)
+
+    def _chosen(self, value: Any, column: str | None) -> Any:
+        """A misspelt status would match no row, and nobody would know."""
+        choices = (self.schema.field(column).metadata or {}).get(CHOICES, b"").decode().split() if column else []
+        if not choices or not isinstance(value, str):
+            return value
+        if value.lower() not in choices:
+            raise InputError(f"{column} is never {value[:80]!r}; {suggestion(value, choices)}")
+        return value.lower()
 
 
-def _any(tests: list[Any]) -> Any:
-    """A balanced tree, since Arrow recurses through it. Its `isin` would differ from == on empty and real values."""
-    half = len(tests) // 2
-    return _any(tests[:half]) | _any(tests[half:]) if half else tests[0]
+def _column(name: str, table: pa.Table) -> pa.Array:
+    return table[name].combine_chunks()
+
+
+def _constant(value: Any, table: pa.Table) -> Any:
+    if isinstance(value, tuple | None):
+        return value
+    return pa.scalar(value) if isinstance(value, str) else pa.repeat(value, len(table))
+
+
+def _is_text(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, str)
 
 
 def _literal(node: ast.expr) -> Any:
-    if isinstance(node, ast.Name) and node.id.lower() in _WORDS:
-        return _WORDS[node.id.lower()]
-    try:
-        return ast.literal_eval(node)
-    except ValueError:
-        raise InputError(f"expected a number or quoted text, not {ast.unparse(node)[:80]}") from None
+    match node:
+        case ast.Name(id=name) if name.lower() in _WORDS:
+            return _WORDS[name.lower()]
+        case ast.Constant(value=int(value)) if value >= 2**63:
+            return float(value)
+        case ast.Constant(value=int() | float() | str() | None as value):
+            return value
+        case ast.UnaryOp(op=ast.USub(), operand=operand) if isinstance(value := _literal(operand), int | float):
+            return -value
+    raise InputError(f"expected a real number or quoted text, not {ast.unparse(node)[:80]}")
 
 
 class Condition(Formula):
@@ -134,24 +157,3 @@ class Condition(Formula):
         if self._last is None or self._last[0] != repr(values):
             self._last = repr(values), bool(self.values(pa.Table.from_pylist([values], self._read))[0].as_py())
         return self._last[1]
-
-
-def names_in(text: str) -> set[str]:
-    """The names in an expression, before there is a table to check it against.
-
-    >>> sorted(names_in("h11 == 2 and source != 'sigma'"))
-    ['h11', 'source']
-    """
-    return {node.id for node in ast.walk(_parsed(text)) if isinstance(node, ast.Name)}
-
-
-def _parsed(text: str) -> ast.expr:
-    if len(text) > MAX_LENGTH:
-        raise InputError(f"the expression is longer than the limit of {MAX_LENGTH} characters")
-    try:
-        return ast.parse(text.strip(), mode="eval").body
-    except (SyntaxError, ValueError) as error:
-        hint = "; compare with ==" * bool(re.search("(?<![=<>!])=(?!=)", text))
-        raise InputError(f"{text[:200]!r} is not an expression: {getattr(error, 'msg', error)}{hint}") from None
-    except (RecursionError, MemoryError):
-        raise InputError("the expression is nested too deeply") from None

@@ -1,6 +1,7 @@
 """Write files and folders so that they appear whole or not at all."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -9,7 +10,14 @@ from pathlib import Path
 
 from cyscan.errors import InputError
 
-FORMAT = 1
+URL = re.compile(r"([A-Za-z][A-Za-z0-9]+):/(.*)", re.DOTALL)  # a Path keeps only one of its two slashes
+
+
+def local_path(path: str | os.PathLike[str]) -> Path:
+    """A path that a user gave. A `~` that names no home is part of the name."""
+    if URL.match(text := os.fspath(path)):
+        raise InputError(f"expected a path on a file system, not the address {text}")
+    return Path(os.path.expanduser(text))
 
 
 @contextmanager
@@ -42,7 +50,7 @@ def _flush(path: Path) -> None:
 
 def new_folder(path: str | os.PathLike[str]) -> Path:
     """Make a folder for output. One that holds anything is refused, so that nothing is overwritten."""
-    folder = Path(path).expanduser()
+    folder = local_path(path)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
@@ -50,8 +58,3 @@ def new_folder(path: str | os.PathLike[str]) -> Path:
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
     return folder
-
-
-def check_format(version: object, place: object) -> None:
-    if version != FORMAT:
-        raise InputError(f"{place} has format {version}, and this cyscan reads format {FORMAT}; upgrade cyscan")

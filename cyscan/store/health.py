@@ -7,15 +7,17 @@ have changed. It can be deleted at any time.
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from cyscan.errors import InputError, StoreError
+from cyscan.store.format import NotStored
 from cyscan.store.places import MARK, Place, listing
 from cyscan.store.study import MAIN, SHARD_FILE, SPARE_HEADER, StudyStore
 from cyscan.store.tables import note_of
@@ -145,7 +147,7 @@ def _read_group(folder: Place) -> str:
 
     try:
         Group(folder, None).verify()
-    except (StoreError, InputError) as error:
+    except (StoreError, NotStored) as error:
         return str(error)
     return ""
 
@@ -153,14 +155,15 @@ def _read_group(folder: Place) -> str:
 def verify(store: StudyStore) -> dict[str, Any]:
     """Read everything, and check every checksum. The next run of the job redoes what is found `damaged`.
 
-    The folder may also be that of one sample or metric.
+    The folder may also be that of one sample, metric or classifier.
     """
     found = {"shards": 0, "rows": 0, "parts": 0, "finished": True}
-    damaged: list[str] = []
-    if alone := (store.folder / MARK).exists():
-        damaged += filter(None, [_read_group(store.folder)])
-        found["parts"] = 1 - len(damaged)
-    if alone and not store.exists:
+    groups: Sequence[Place] = [store.folder]
+    if isinstance(store.folder, Path) and not (store.folder / MARK).exists():  # a classifier's data and model
+        groups = sorted(mark.parent for mark in store.folder.glob(f"*/{MARK}"))
+    causes = [_read_group(group) for group in groups if (group / MARK).exists()]
+    damaged, found["parts"] = list(filter(None, causes)), causes.count("")
+    if causes and not store.exists:
         return found | {"damaged": damaged}
     shards, health = store.header["shards"], examine(store, "all")
     try:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cyscan.errors import InputError
-from cyscan.store.folders import published
+from cyscan.store.folders import URL, local_path, published
 from cyscan.store.s3 import Lease, S3Path
 
 Place = Path | S3Path
@@ -25,8 +25,8 @@ def place(location: Location) -> Place:
     """
     if isinstance(location, S3Path):
         return location
-    if not (url := re.match(r"([A-Za-z][A-Za-z0-9]+):/(.*)", os.fspath(location), re.DOTALL)):
-        return Path(location).expanduser().absolute()
+    if not (url := URL.match(os.fspath(location))):
+        return local_path(location).absolute()
     names = [name for name in url[2].split("/") if name]
     if url[1].lower() != "s3" or not names or not re.fullmatch(r"[\w.-]+", names[0]) or {".", ".."} & set(names):
         raise InputError(f"expected a folder or s3://BUCKET/PREFIX, not {os.fspath(location)}")

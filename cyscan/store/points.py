@@ -10,8 +10,9 @@ import zarr
 
 from cyscan.arrays import Complexes, Floats, Ints
 from cyscan.catalogs.geometry_file import geometry_from_json
+from cyscan.errors import StoreError
 from cyscan.geometry.calabi_yau import CalabiYau
-from cyscan.sampling.options import BLOCK_POINTS
+from cyscan.sampling.limits import BLOCK_POINTS
 from cyscan.sampling.points import Points
 from cyscan.store.arrays import Group, create_array, write_group
 from cyscan.store.folders import new_folder
@@ -38,7 +39,7 @@ class PointsWriter:
 
     def __init__(self, folder: str | os.PathLike[str], manifold: CalabiYau, count: int) -> None:
         self.folder, self.manifold, self.draws, self._filled = new_folder(folder).absolute(), manifold, 0, 0
-        create_array(self.folder, "z", (count, manifold.ambient.coordinates), complex)
+        self._z = create_array(self.folder, "z", (count, manifold.ambient.coordinates), complex)
         self._weight = create_array(self.folder, "weight", (count,), float)
         self._draw = create_array(self.folder, "draw", (count,), np.int64)
 
@@ -48,6 +49,8 @@ class PointsWriter:
         self._filled, self.draws = rows.stop, self.draws + draws
 
     def close(self, report: Mapping[str, Any]) -> None:
+        if self._filled != self._z.shape[0] or self._z.nchunks_initialized != self._z.nchunks:
+            raise StoreError(f"a block of points did not arrive in {self.folder}; does every node see that folder?")
         for start in range(0, self._filled, BLOCK_POINTS):
             rows = slice(start, start + BLOCK_POINTS)
             self._weight[rows] = np.asarray(self._weight[rows]) / self.draws

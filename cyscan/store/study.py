@@ -17,9 +17,10 @@ import pyarrow.parquet as pq
 from cyscan.errors import InputError, StoreError, suggestion
 from cyscan.identity import digest
 from cyscan.store.faults import ScanStopped, Unavailable
-from cyscan.store.folders import FORMAT, check_format, new_folder
+from cyscan.store.folders import new_folder
+from cyscan.store.format import NotStored, sealed, unsealed
 from cyscan.store.places import Location, Place, listing, locked, place, publishing, remove_file, remove_folder
-from cyscan.store.tables import note_of, open_rows, schema_of, write_rows
+from cyscan.store.tables import CHOICES, note_of, open_rows, schema_of, write_rows
 
 T = TypeVar("T")
 
@@ -67,23 +68,17 @@ class StudyStore:
             raise InputError(f"{self.folder} holds no study; `cyscan run JOB --out DIR` makes one") from None
 
     def read_record(self, name: str) -> dict[str, Any]:
-        data = (self.folder / name).read_bytes()
         try:
-            record = json.loads(data)
-            version, checksum = record["format"], record.pop("checksum", None)
-        except (ValueError, KeyError, TypeError) as error:
+            record = json.loads((self.folder / name).read_bytes())
+        except ValueError as error:
             raise StoreError(f"{self.folder / name} is damaged: {error}") from None
-        check_format(version, self.folder)
-        if checksum != digest(record):
-            raise StoreError(f"{self.folder / name} is damaged: its checksum does not match")
-        return record
+        return unsealed(record, self.folder / name)
 
     def write_record(self, name: str, record: Mapping[str, Any]) -> dict[str, Any]:
         """JSON with a checksum. Returns what a reader will find."""
-        record = json.loads(json.dumps({"format": FORMAT, **record}))
         with self.publishing(self.folder / name) as draft:
-            draft.write_text(json.dumps({**record, "checksum": digest(record)}, indent=1))
-        return record
+            draft.write_text(json.dumps(record := sealed(record), indent=1))
+        return {key: value for key, value in record.items() if key != "checksum"}
 
     def write_header(self, header: Mapping[str, Any]) -> None:
         """Twice, since nothing can be read or resumed without it."""
@@ -122,6 +117,8 @@ class StudyStore:
         with locked(self.folder / "study.lock", wait=False) as got:
             if not got:
                 raise InputError(f"{self.folder} is being written by another run")
+            with suppress(FileNotFoundError, StoreError):
+                self.read_record(HEADER)  # a later format is refused before anything is changed
             remove_folder(self._staging)
             with publishing(sign := self._staging / f"run-{uuid.uuid4().hex}", self._staging) as draft:
                 draft.touch()
@@ -178,7 +175,7 @@ class StudyStore:
             return found
 
         for _ in range(2):  # what was just written may have been read while the disk was away
-            with suppress(StoreError, InputError):
+            with suppress(StoreError, NotStored):
                 return loaded()
             self.check()
             with ExitStack() as stack:
@@ -186,7 +183,7 @@ class StudyStore:
                 if not (first := stack.enter_context(locked(claim, wait=False))):
                     with locked(claim, wait=True):
                         pass
-                with suppress(StoreError, InputError):
+                with suppress(StoreError, NotStored):
                     return loaded()
                 if first:
                     remove_folder(folder)
@@ -200,7 +197,8 @@ class StudyStore:
         tables = self.header["tables"]
         if table not in tables:
             raise InputError(f"the study has no table {table!r}; {suggestion(table, tables)}")
-        return schema_of(tables[table])
+        choices = {CHOICES: " ".join(STATUSES)} if table == MAIN else {}
+        return pa.schema(f.with_metadata(choices) if f.name == "status" else f for f in schema_of(tables[table]))
 
     def shard_path(self, index: int, table: str = MAIN) -> Place:
         return self.folder / "tables" / table / f"{index // SHARDS_PER_FOLDER:06d}" / f"{index:09d}.parquet"

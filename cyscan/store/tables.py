@@ -13,6 +13,8 @@ import pyarrow.parquet as pq
 from cyscan.errors import InputError, StoreError
 from cyscan.store.places import Place
 
+CHOICES = b"choices"  # in a field's metadata: all the words that a column of text can hold
+
 _TYPES = {"bool": pa.bool_(), "int": pa.int64(), "float": pa.float64(), "str": pa.string()}
 _SEAL = b"crc32:"  # and eight digits. Parquet's own checksums leave out the footer and the headers of the pages
 _BLANK = b"00000000"
@@ -91,9 +93,3 @@ def open_rows(path: Place) -> pq.ParquetFile:
 
 def note_of(file: pq.ParquetFile) -> dict[str, Any]:
     return json.loads(file.metadata.metadata[b"cyscan.shard"])
-
-
-def read_rows(path: Place, columns: Sequence[str] | None = None) -> pa.Table:
-    """By default every column but those of the bookkeeping."""
-    file = open_rows(path)
-    return file.read(columns or [name for name in file.schema_arrow.names if name[0] != "_"], use_threads=False)

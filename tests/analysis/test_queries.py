@@ -52,6 +52,10 @@ def test_all_rows_come_in_the_order_of_the_job(study, rows):
         "kahler_index in [7, 8.0, 9.5]",
         "text not in ('007', '@x')",
         "'b' in text",
+        "kahler_moduli == [3, 2] or kahler_moduli[-1] > 5",
+        "2 in kahler_moduli and kahler_index not in c2",
+        "(4611686018427387904 + kahler_index) % 7 == 3",
+        "kahler_index * 9007199254740993 > 2.5e17",
         "intersection_numbers[0][3] == 3 and len(c2) == 2 and favourable and volume < 5",
     ],
 )
@@ -66,10 +70,35 @@ def test_conditions_mean_what_they_do_in_python(study, rows, condition):
     [
         *[("volume == none", 6), ("reason is not None", 6), ("volume != 3", 53), ("volume not in [3]", 53)],
         *[("kahler_moduli[5] > 0", 0), ("c2[0] > 0", 54), ("true", 60), ("h11 in []", 0), ("volume / 0 > 1", 54)],
+        *[("sqrt(-volume) == none", 60), ("not sqrt(-volume) > 1", 0), ("h11 % 0 == none", 60)],
+        *[("volume in [3, none]", 7), ("status in ('OK')", 54), ("c2[-3] == none", 60), ("c2 != [1]", 54)],
     ],
 )
 def test_empty_values_meet_no_comparison(study, condition, count):
     assert len(study.table(where=condition, columns="id")) == count
+
+
+@pytest.mark.parametrize(
+    ("typed", "clean"),
+    [
+        ({"where": "H11=2 AND NOT Volume>1E2"}, {"where": "h11 == 2 and not volume > 100"}),
+        ({"where": "volume^2<1e4&&!(status<>'OK')||false"}, {"where": "volume ** 2 < 10000 and status == 'ok'"}),
+        ({"where": "(volume ≥ 9) & ~(text = “007”)\n| euler > −1"}, {"where": "volume >= 9 and text != '007'"}),
+        ({"where": "volume IS NOT NULL and favourable = 1"}, {"where": "volume != none"}),
+        (
+            {"columns": "ID, Volume", "sort": "VOLUME desc", "limit": 1e1},
+            {"columns": "id,volume", "sort": "-volume", "limit": 10},
+        ),
+        ({"name": "Curves", "columns": "*", "limit": 10**30}, {"name": "curves"}),
+        (
+            {"group": "Status", "aggregate": "COUNT(*), Max(Volume)", "sort": "max(volume) DESC"},
+            {"group": "status", "aggregate": "count, max(volume)", "sort": "-max_volume"},
+        ),
+    ],
+)
+def test_options_as_people_type_them(study, typed, clean):
+    assert len(expected := study.query(**clean).table())
+    assert study.query(**typed).table() == expected
 
 
 @pytest.mark.parametrize("limit", [None, 0, 5, 57, 1000])
@@ -89,7 +118,7 @@ def test_sort_and_limit(study, rows, limit):
     ("option", "value", "message"),
     [
         ("--columns", "id,volum", "columns: there is no column 'volum'"),
-        ("--columns", "h11, h11 = h21", "two columns would be called 'h11'"),
+        ("--columns", "a = h11, a = h21", "two columns would be called 'a'"),
         ("--group", "kahler_moduli", "group: kahler_moduli is a list"),
         ("--aggregate", "avg(volume)", "there is no function 'avg'"),
         ("--aggregate", "volume", "such as mean(sigma)"),
@@ -99,12 +128,24 @@ def test_sort_and_limit(study, rows, limit):
         ("--out", "rows.xlsx", "names no format"),
         ("--where", "volum > 1", "where: there is no column 'volum'"),
         ("--where", "status == ok", "text goes in quotes"),
-        ("--where", "h11 = 2", "compare with =="),
+        ("--where", "status == 'faild'", "did you mean 'failed'?"),
+        ("--where", "'status' == 'ok'", "compares two texts"),
+        ("--where", "text == 'it''s'", "is not an expression"),
+        ("--where", "h11 == 2 # and h21 == 1", "is not an expression"),
+        ("--where", "h11 == 2 | 3", "take conditions"),
+        ("--where", "volume > none", "by == or !="),
+        ("--where", "text / 2 > 1", "expected numbers"),
+        ("--where", "abs(h11 - 9223372036854775807 - 3) > 0", "overflow"),
+        ("--where", "h11" + " + 1" * 100 + " > 0", "the limit is 100 levels"),
+        ("--columns", "id," * 40_000, "limit of 100,000 characters"),
+        ("--columns", ",".join(f"h11 + {k}" for k in range(1001)), "limit of 1,000 terms"),
+        ("--group", "h11=2", "compare with =="),
+        ("--sort", "'volume'", "is the same in every row"),
+        ("--aggregate", "count(h11 == 2)", "use sum"),
         ("--where", "h11 == 'two'", "different kinds"),
         ("--where", "h11 + 1", "is not a condition"),
-        ("--where", "(h11 == 2) & (h21 == 83)", "and, or, not"),
         ("--where", "h11 * 9223372036854775807 > 0", "overflow"),
-        ("--where", "h11 == 1j", "different kinds"),
+        ("--where", "h11 == 1j", "a real number"),
         ("--where", "-" * 50_000 + "h11 > 0", "nested too deeply"),
         ("--sort", "volum", "sort: there is no column 'volum'"),
         ("--sort", "kahler_moduli", "such as kahler_moduli[0]"),

@@ -1,4 +1,6 @@
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 from analysis.stand_ins import HOSTILE
@@ -64,11 +66,22 @@ def test_names_stay_text(survey):
         ("--filter", "metrics.sigma < 1 or metrics.sigma > 1"),
         ("--filter", "metrics.sigma < 1 and sigma"),
         ("--filter", "metrics.sigma LIKE 1"),
-        ("--sort", "sigma"),
+        ("--sort", "sigma downwards"),
+        ("--sort", "metrics.ricci"),
+        ("--filter", "metrics.sigm < 1"),
+        ("--filter", "params.Source = 'bicubic'"),
     ],
 )
 def test_bad_searches(survey, options):
     assert "MLflow" in refusal("runs", survey.store.folder, *options)
+
+
+def test_searches_as_people_type_them(survey):
+    clean = survey.runs("metrics.sigma < 0.05 and params.h11 = '2'", sort="metrics.sigma DESC")
+    assert len(clean) == 3
+    for sort in ("-sigma", "sigma desc", "-metrics.sigma"):
+        assert survey.runs("metrics.sigma<5e-2 && params.h11=='2' AND metrics.sigma < 1e+5", sort=sort) == clean
+    assert survey.runs("metrics.sigma < 0") == survey.runs("metrics.ricci < 1") == []
 
 
 def test_sync_repairs_runs_that_are_lost_cut_off_doubled_or_stale(copy):
@@ -133,6 +146,12 @@ def test_a_damaged_database_is_named(copy):
     (copy.store.folder / "mlflow.db").write_text("not a database, but long enough to be taken for one" * 9)
     result = command("sync", copy.store.folder)
     assert (result.status, "delete it" in result.err) == (1, True)
+
+
+def test_a_database_of_another_version_of_mlflow_is_named(copy):
+    with closing(sqlite3.connect(copy.store.folder / "mlflow.db")) as database, database:
+        database.execute("UPDATE alembic_version SET version_num = 'ffffffffffff'")
+    assert "another version of MLflow; delete it" in command("runs", copy.store.folder).err
 
 
 def test_a_training_has_one_run_and_keeps_what_mlflow_missed(copy, tmp_path, monkeypatch, capsys):

@@ -26,7 +26,7 @@ from cyscan.scan.worker import Worker
 from cyscan.store.study import StudyStore
 
 PATIENCE = 600  # seconds, which only a broken test waits for
-ODD_NAME = "é 50%20 [a]?"
+ODD_NAME = "~é 50%20 [a]?#*"
 
 
 def job_file(folder, **keys):

@@ -48,10 +48,10 @@ def test_which_built_in_stages_get_a_condition(stages, gated):
 @pytest.mark.parametrize(
     ("where", "message"),
     [
-        ("h11 = 2", "compare with =="),
+        ("h11 == ", "is not an expression"),
         ("h12 == 2", "there is no column 'h12'"),
         ("h11", "is not a condition"),
-        ("sigma < 1", "sigma is not known before this stage"),
+        ("Sigma < 1", "sigma is not known before this stage"),
         ("status == 'ok'", "status is not known before this stage"),
         ("len(spectrum) > 1", "needs itself, through spectrum"),
         ("open('x')", "cannot use"),

@@ -1,15 +1,21 @@
 import os
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import zarr
 from scan.scanning import flip_bit
 
-from cyscan.errors import InputError, StoreError
-from cyscan.store.folders import published
-from cyscan.store.health import examine
+import cyscan
+from cyscan.errors import InputError, OutOfScope, StoreError
+from cyscan.store.arrays import Group, write_group
+from cyscan.store.folders import new_folder, published
+from cyscan.store.health import examine, verify
+from cyscan.store.places import listing
+from cyscan.store.points import PointsWriter
 from cyscan.store.study import StudyStore
-from cyscan.store.tables import checked, read_rows
+from cyscan.store.tables import checked, open_rows
 
 HEADER = {"shards": 2, "tables": {"main": {"status": "str", "t": "list[float]"}, "more": {"k": "int"}}}
 ROWS = [{"status": "ok", "t": [1.5, 2.0]}, {"status": "crc32:00000000", "t": None}]
@@ -27,7 +33,7 @@ def store(tmp_path):
 def test_a_shard_is_ordinary_parquet(store):
     assert store.shard_path(1) == store.folder / "tables/main/000000/000000001.parquet"
     assert pq.read_table(store.shard_path(1), columns=["status", "t"]).to_pylist() == ROWS
-    assert read_rows(store.shard_path(1)).to_pylist() == ROWS
+    assert store.open_shard(1).read(["status", "t"]).to_pylist() == ROWS
 
 
 def test_a_flipped_bit_anywhere_in_a_shard_is_reported(store):
@@ -35,7 +41,7 @@ def test_a_flipped_bit_anywhere_in_a_shard_is_reported(store):
     for position in range(path.stat().st_size):
         flip_bit(path, position, position % 8)
         with pytest.raises(StoreError, match="is damaged; run the job again"):
-            read_rows(path)
+            open_rows(path)
         flip_bit(path, position, position % 8)
 
 
@@ -57,10 +63,75 @@ def test_damage_to_any_table_is_found(store, table, damage):
     assert (list(health.notes), list(health.damaged_shards)) == ([0], [1])
 
 
-def test_a_later_format_is_refused(store):
-    (store.folder / "study.json").write_text('{"format": 2}')
-    with pytest.raises(InputError, match="has format 2"):
-        store.schema()
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != "study.lock"}
+
+
+def numbers(store, load=lambda folder: Group(folder, "numbers")["x"]):
+    return store.cached(
+        store.part("numbers", "abc"), load, lambda at: write_group(at, "numbers", {}, {"x": np.ones(2)})
+    )
+
+
+@pytest.mark.parametrize("name", ["study.json", "numbers/ab/abc/zarr.json"])
+def test_a_later_format_is_refused_and_not_repaired(store, name):
+    numbers(store)
+    path = store.folder / name
+    path.write_text(path.read_text().replace('"format": 1', '"format": 2'))
+    before = files(store.folder)
+    for use in (numbers, lambda store: examine(store, "all")):
+        with pytest.raises(InputError, match="has format 2"), store.driven(HEADER):
+            use(store)
+    assert files(store.folder) == before
+
+
+def test_a_header_whose_format_is_damaged_is_restored(store):
+    path = store.folder / "study.json"
+    path.write_text((whole := path.read_text()).replace('"format": 1', '"format": 0'))
+    with store.driven(HEADER):
+        assert path.read_text() == whole
+
+
+def test_a_whole_part_that_one_row_cannot_use_is_kept(store):
+    def refuse(folder):
+        Group(folder, "numbers")
+        raise OutOfScope("not for this row")
+
+    numbers(store)
+    before = dict(listing(store.folder))
+    with pytest.raises(OutOfScope):
+        numbers(store, refuse)
+    assert dict(listing(store.folder)) == before
+
+
+def test_a_group_keeps_any_attributes_whatever_zarr_is_set_to(tmp_path):
+    with zarr.config.set({"default_zarr_format": 2}):
+        write_group(tmp_path, "numbers", {"by_order": {10: np.inf, 2: np.int8(1)}}, {"x": np.full(3, np.nan)})
+    assert Group(tmp_path, "numbers").attributes["by_order"] == {"2": 1, "10": np.inf}
+    for attributes, arrays in (({"format": "dense"}, {}), ({}, {"a/b": np.ones(1)})):
+        with pytest.raises(InputError, match="cannot be called"):
+            write_group(tmp_path / "other", "numbers", attributes, arrays)
+
+
+def test_a_sample_that_lacks_a_block_is_not_marked_complete(tmp_path):
+    writer = PointsWriter(tmp_path, cyscan.load_geometry("quintic"), 5)
+    writer.append(np.ones(5), np.zeros(5, int), 1)
+    with pytest.raises(StoreError, match="did not arrive"):
+        writer.close({})
+
+
+def test_the_groups_of_a_classifier_are_verified(store):
+    write_group(store.folder / "model", "classifier", {}, {"x": np.ones(2)})
+    assert (verify(store)["parts"], verify(store)["damaged"]) == (1, [])
+    flip_bit(store.folder / "model/x/c/0")
+    assert "does not match its checksum" in verify(store)["damaged"][0]
+
+
+def test_an_address_is_no_folder_and_a_tilde_may_be_part_of_a_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="not the address"):
+        new_folder(Path("s3://bucket/metric"))
+    assert StudyStore(new_folder("~no such user")).folder == tmp_path / "~no such user"
 
 
 def test_an_interrupted_write_leaves_nothing(tmp_path):

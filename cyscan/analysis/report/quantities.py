@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cyscan.analysis.terms import Column
+from cyscan.analysis.columns import Column
 
 LABELS = {  # in the order in which they are shown
     "sigma": "σ",

@@ -7,6 +7,7 @@ from cyscan.analysis.export import new_file
 from cyscan.analysis.report.page import render
 from cyscan.errors import CyscanError, InputError
 from cyscan.scan.tracking import REPORT, log_report
+from cyscan.store.folders import local_path
 from cyscan.store.study import StudyStore
 
 MARK = b'<meta name="generator" content="cyscan report">'
@@ -18,7 +19,7 @@ def write_report(store: StudyStore, out: str | os.PathLike[str] | None) -> tuple
         raise InputError(f"{store.folder} holds one training, and no scan to report on")
     if out is None:
         store.local.mkdir(parents=True, exist_ok=True)
-    path = store.local / REPORT if out is None else Path(out).expanduser()
+    path = store.local / REPORT if out is None else local_path(out)
     with new_file(path, replace=_is_report(path)) as file:
         file.write((page := render(store)).encode())
     try:
