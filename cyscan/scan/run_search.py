@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 from cyscan.errors import InputError, suggestion
@@ -20,7 +20,7 @@ def find_runs(
 ) -> list[dict[str, Any]]:
     """The folder's runs as plain values. `condition` and `sort` are in MLflow's syntax, or `sort` names metrics."""
     limit = checked_limit(limit)
-    condition = "".join(_SPELLINGS.get(token, token) for token in tokens(condition.strip()))
+    condition = _respelt(condition)
     with explained():
         runs = Runs(store)
         filtered, order = _filter_keys(condition), list(map(_clause, split(sort)))
@@ -37,6 +37,15 @@ def find_run(store: StudyStore, run_id: str) -> dict[str, Any]:
     if not found:
         raise InputError(f"the study has no run {run_id!r}; `cyscan runs` lists them")
     return found[0]
+
+
+def _respelt(condition: str) -> str:
+    """
+    >>> _respelt(" metrics.sigma<1e+5&&params.name=='e+&&'")
+    "metrics.sigma<1e5 and params.name='e+&&'"
+    """
+    pairs = pairwise(["", *tokens(condition.strip())])
+    return "".join(_SPELLINGS.get(token, token) for before, token in pairs if (before.lower(), token) != ("e", "+"))
 
 
 def _filter_keys(condition: str) -> list[tuple[str, str]]:

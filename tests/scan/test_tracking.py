@@ -77,6 +77,8 @@ def test_a_scan_ends_while_its_server_is_down_and_catches_it_up_later(metrics, c
     port, client = free_port(), Runs(copy.store).client
     for run in copy.runs():
         client.delete_run(run["run_id"])
+    other = client.create_run(client.get_experiment_by_name("cyscan").experiment_id).info.run_id
+    client.log_text(other, "é", "report.html")
     url, cwd = f"http://127.0.0.1:{port}", tmp_path / "cwd"
     cwd.mkdir()
     with monkeypatch.context() as patch:
@@ -92,6 +94,7 @@ def test_a_scan_ends_while_its_server_is_down_and_catches_it_up_later(metrics, c
         assert not page(f"{url}/ajax-api/3.0/mlflow/assistant/config")
         sockets = [found for process in [server, *server.children(True)] for found in process.net_connections()]
         assert {found.laddr for found in sockets if found.status == psutil.CONN_LISTEN} == {("127.0.0.1", port)}
+        assert page(f"{url}/get-artifact?path=report.html&run_uuid={other}") == "é"
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
         assert copy.runs() == []
         assert_mirrors(cyscan.run(metrics.job, metrics.out))
