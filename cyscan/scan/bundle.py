@@ -71,6 +71,8 @@ class Bundle:
             self._add(cicys.file, resolved(cicys.file, folder))
         elif cicys:
             lists.add("cicy" if cicys.which in (None, "original") else "favourable-cicy")
+        if job.geometries.rows:
+            self._add(job.geometries.rows, resolved(job.geometries.rows, folder))
         for text in (item.strip() for item in job.geometries.listed or () if isinstance(item, str)):
             if entry := re.match(r"(favou?rable[-_])?cicy\s*:", text, re.IGNORECASE):
                 lists.add("favourable-cicy" if entry[1] else "cicy")

@@ -19,6 +19,7 @@ from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.geometry.splitting import representations
 from cyscan.identity import digest
 from cyscan.scan.job import Cicys, Job, KreuzerSkarke
+from cyscan.scan.rows import ROW_LABELS, read_rows
 
 FORMS_PER_MOVE = 8  # roughly, so that a shard of CICYs with their representations is not too long
 
@@ -64,6 +65,8 @@ def catalogue_stamps(job: Job, folder: Path) -> list[tuple[int, int]] | None:
         location = find_polytope_file(polytopes.file, folder) if polytopes.file else str(SHIPPED_FOLDER)
     elif job.geometries.cicy:
         location = _cicy_list(job.geometries.cicy, folder)[1]
+    elif job.geometries.rows:
+        location = resolved(job.geometries.rows, folder)
     else:
         return None
     if "://" in location:
@@ -82,6 +85,8 @@ def entry_columns(job: Job) -> dict[str, Any]:
         return columns | {"triangulation": int}
     if job.geometries.cicy:
         return columns | {"cicy": int} | ({"depth": int} if job.geometries.cicy.representations else {})
+    if job.geometries.rows:
+        return columns | ROW_LABELS
     parameter = job.complex_structure and job.complex_structure.parameter
     return columns | {"name": str, "cicy": int} | ({"parameter_re": float, "parameter_im": float} if parameter else {})
 
@@ -91,6 +96,9 @@ def entries(job: Job, folder: Path) -> Iterator[Entry]:
     with located("geometries"):
         if job.geometries.kreuzer_skarke:
             found = _polytopes(job.geometries.kreuzer_skarke, folder)
+        elif job.geometries.rows:
+            rows = read_rows(resolved(job.geometries.rows, folder), job.kahler)
+            found = (Entry(row.source, row.content(job.kahler), row.members, row.labels, True) for row in rows)
         else:
             found = _cicys(job.geometries.cicy, folder) if job.geometries.cicy else _listed(job, folder)
         draws, empty = (job.complex_structure and job.complex_structure.random) or 1, True

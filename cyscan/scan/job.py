@@ -83,10 +83,11 @@ class Geometries(Model):
     kreuzer_skarke: KreuzerSkarke | None = None
     cicy: Cicys | None = None
     listed: Annotated[list[Any], OneOrMore, Field(min_length=1)] | None = Field(None, alias="list")
+    rows: Annotated[str, Field(min_length=1)] | None = None
 
     @model_validator(mode="after")
     def _one(self) -> Self:
-        self.the_one_of("kreuzer_skarke", "cicy", "listed")
+        self.the_one_of("kreuzer_skarke", "cicy", "listed", "rows")
         return self
 
 
