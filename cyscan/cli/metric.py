@@ -54,15 +54,17 @@ def metric(
 
     manifold, t = loaded(geometry, seed, parameters, kahler)
     options = _settings(more or [])
+    asked = _measures(measure or [], hym or [], points, options)
     options |= given(
         model=model, preset=preset, degree=degree, steps=steps, seconds=seconds, sigma=sigma, device=device
     )
-    asked = _measures(manifold, t, measure or [], hym or [], points, options)
     parallel = workers != 1 or address is not None
     own = given(points=points, checkpoint_steps=options.pop("checkpoint_steps", None) if parallel else None)
     validate(FitOptions, options)
     if parallel and (start or quotient):
         raise InputError("--start and --quotient run in one process, and take no --workers or --address")
+    stated = t if kahler or not quotient else None
+    _check_measures(asked, manifold, stated, quotient)
     folder = out and not parallel and new_folder(out)
     with ExitStack() as stack:
         bar = cache(lambda: stack.enter_context(progress_bar("fitting", 1)))  # so that a refusal is one line
@@ -78,7 +80,7 @@ def metric(
                 from cyscan.store.metrics import load_metric
 
                 own["start"] = load_metric(start)
-            fitted = fit_metric(manifold, t if kahler or not quotient else None, action=quotient, **own)
+            fitted = fit_metric(manifold, stated, action=quotient, **own)
     if folder:
         from cyscan.store.metrics import save_metric
 
@@ -116,12 +118,9 @@ def _settings(texts: list[str]) -> dict[str, Any]:
     return settings
 
 
-def _measures(
-    manifold: Any, t: Any, texts: list[str], bundles: list[str], points: int | None, options: dict[str, Any]
-) -> dict[str, dict[str, Any]]:
-    """The measures asked for, with their options, which are taken out of `options`. All is checked before the fit."""
+def _measures(texts: list[str], bundles: list[str], points: int | None, options: dict[str, Any]) -> dict[str, Any]:
+    """The measures asked for, with their options, which are taken out of `options`."""
     from cyscan.catalogs.documents import validate
-    from cyscan.geometry.line_bundles import check_zero_slope, checked_bundles
     from cyscan.observables.columns import OBSERVABLES
 
     names = [name for text in texts for name in text.lower().replace(",", " ").split()]
@@ -136,10 +135,24 @@ def _measures(
         with located(name):
             own = (given(points=points) if name in ("sigma", "volume", "slopes") else {}) | groups.get(name, {})
             asked[name] = validate(OBSERVABLES[name].options, own).model_dump(exclude_none=True)
-            for k in checked_bundles(manifold, asked[name]["bundles"]) if "bundles" in asked[name] else ():
+    return asked
+
+
+def _check_measures(asked: dict[str, Any], manifold: Any, t: Any, quotient: str | None) -> None:
+    """Refuse what the geometry, its class or the action rules out, before any time goes into the fit."""
+    from cyscan.geometry.line_bundles import check_zero_slope, checked_bundles
+
+    if quotient and asked.keys() & {"spectrum", "hym"}:
+        from cyscan.metrics.descent import covering
+        from cyscan.observables.laplacian import deck_group
+
+        manifold, t, deck = covering(manifold, t, quotient)
+        deck_group(manifold, deck if "spectrum" in asked else None)
+    for name, settings in asked.items():
+        with located(name):
+            for k in checked_bundles(manifold, settings["bundles"]) if "bundles" in settings else ():
                 if name == "hym":
                     check_zero_slope(manifold, t, k)
-    return asked
 
 
 def _readable(columns: dict[str, Any]) -> dict[str, Any]:

@@ -83,7 +83,7 @@ def _hym(metric: "Metric", seed: int, bundles: Any, **options: Any) -> Columns:
         "hym_bundles": [k.tolist() for k in solvable],
         "hym_sigmas": [sigma.value for sigma in found],
         "hym_sigmas_err": [sigma.error for sigma in found],
-        "hym_slopes": (np.array(bundles) @ basis_slopes(manifold, t)).tolist(),
+        "hym_slopes": (np.array(bundles) @ basis_slopes(manifold, t) / metric.sheets).tolist(),
     }
 
 
@@ -126,7 +126,7 @@ OBSERVABLES = {
     "spectrum": Observable(
         _spectrum,
         known.SpectrumOptions,
-        _with_errors("spectrum levels", _Reals) | {"multiplicities": list[int]},
+        _with_errors("lambda_1") | _with_errors("spectrum levels", _Reals) | {"multiplicities": list[int]},
         lambda options: 2 + known.SpectrumOptions(**options).size * (3e-5 + 1.5e-10 * options["basis"] ** 2),
     ),
     "hym": Observable(

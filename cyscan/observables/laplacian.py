@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cyscan.arrays import Floats, Ints
+from cyscan.arrays import Complexes, Floats, Ints
 from cyscan.catalogs.documents import validate
 from cyscan.errors import OutOfScope
+from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.metrics.metric import Metric, blocks
 from cyscan.metrics.symmetries import Group, as_symmetries
 from cyscan.observables.basis import Basis, whitening
@@ -45,6 +46,11 @@ class Spectrum:
         levels = (f"{level.value:.4g} ({times})" for level, times in zip(self.levels, self.multiplicities))
         return f"<Spectrum {', '.join(levels)}>"
 
+    @property
+    def lambda_1(self) -> Estimate:
+        """The first eigenvalue above zero."""
+        return Estimate(float(self.values[1]), float(self.errors[1]))
+
     def eigenfunctions(self, z: Any) -> Floats:
         """Their values (points, count). They are real, and orthonormal at unit volume."""
         z, _ = self.metric.checked(z)
@@ -55,6 +61,7 @@ class Spectrum:
 
     def columns(self) -> dict[str, Any]:
         return {
+            **self.lambda_1.columns("lambda_1"),
             "spectrum": self.values.tolist(),
             "spectrum_err": self.errors.tolist(),
             "levels": [level.value for level in self.levels],
@@ -73,7 +80,7 @@ def spectrum(metric: Metric, points: Points | int | None = None, seed: int = 0, 
     settings = validate(SpectrumOptions, options | point_count(points))
     with one_thread():
         points = points_for(metric, points or settings.size, seed)
-        basis = Basis.of(metric.quotient, settings.basis, deck := _deck_group(metric))
+        basis = Basis.of(metric.quotient, settings.basis, deck := deck_group(metric.manifold, metric.deck))
         sectors = basis.sectors() * (settings.symmetry and deck is None)
         means, masses, stiffnesses = _matrices(metric, basis, points, sectors)
         stiffnesses /= metric.sheets ** (1 / metric.manifold.dimension)  # X/G at unit volume is a larger X
@@ -119,12 +126,12 @@ def spectrum(metric: Metric, points: Points | int | None = None, seed: int = 0, 
     )
 
 
-def _deck_group(metric: Metric) -> Group | None:
-    if metric.deck is None:
+def deck_group(manifold: CalabiYau, deck: Complexes | None) -> Group | None:
+    if deck is None:
         return None
-    if not (elements := as_symmetries(metric.deck)):
+    if not (elements := as_symmetries(deck)):
         raise OutOfScope("the spectrum of a quotient needs an action by permutations and phases; change coordinates")
-    return Group.listed(metric.manifold, elements)
+    return Group.listed(manifold, elements)
 
 
 def _matrices(metric: Metric, basis: Basis, points: Points, sectors: Ints) -> tuple[Floats, Floats, Floats]:

@@ -1,10 +1,10 @@
 """The options of each observable."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from cyscan.catalogs.documents import Integer, Model, OneOrMore
+from cyscan.catalogs.documents import Integer, Model
 from cyscan.errors import InputError
 from cyscan.geometry.line_bundles import MAX_CHARGE
 from cyscan.metrics.budget import MIN_POINTS
@@ -17,10 +17,22 @@ MAX_BASIS = 5000
 POINTS_PER_FUNCTION = 20  # with fewer, the noise in the Galerkin matrices is no longer a small correction
 FUNCTIONS_PER_EIGENVALUE = 4
 
+
+def _nested(bundles: Any) -> Any:
+    """A list of numbers is one bundle."""
+    if not isinstance(bundles, list):
+        raise InputError(f"expected a line bundle such as [1, -1], or a list of them, not {bundles!r:.80}")
+    bundles = bundles if bundles and isinstance(bundles[0], list) else [bundles]
+    if len({len(bundle) for bundle in bundles if isinstance(bundle, list)}) > 1:
+        raise InputError(f"the line bundles {bundles!r:.80} differ in length")
+    return bundles
+
+
+Nested = BeforeValidator(_nested)
 Size = Annotated[Integer, Field(ge=MIN_POINTS, le=MAX_POINTS)]
 Basis = Annotated[Integer, Field(ge=16, le=MAX_BASIS)]
-Bundle = Annotated[list[Annotated[Integer, Field(ge=-MAX_CHARGE, le=MAX_CHARGE)]], OneOrMore, Field(min_length=1)]
-Bundles = Annotated[list[Bundle], Field(min_length=1, max_length=10_000)]
+Bundle = Annotated[list[Annotated[Integer, Field(ge=-MAX_CHARGE, le=MAX_CHARGE)]], Field(min_length=1)]
+Bundles = Annotated[list[Bundle], Field(min_length=1, max_length=10_000), Nested]
 
 
 class VolumeOptions(Model):

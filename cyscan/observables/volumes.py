@@ -8,6 +8,7 @@ import numpy as np
 from cyscan.arrays import Floats
 from cyscan.geometry.line_bundles import checked_bundles
 from cyscan.metrics.metric import Metric, blocks
+from cyscan.observables.integrals import integrate
 from cyscan.observables.measures import Frames, points_for
 from cyscan.observables.options import VOLUME_POINTS
 from cyscan.sampling.points import Estimate, Points
@@ -16,10 +17,7 @@ from cyscan.timing import one_thread
 
 def volume(metric: Metric, points: Points | int = VOLUME_POINTS, seed: int = 0) -> Estimate:
     """The integral of J^n / n!."""
-    with one_thread():
-        points = points_for(metric, points, seed)
-        density = [Frames.at(metric, points.z[block], np.float32).density for block in blocks(len(points))]
-    return points.integral(np.concatenate(density) * metric.volume)
+    return integrate(metric, lambda z: 1, points, seed)
 
 
 def slopes(metric: Metric, bundles: Any = None, points: Points | int = VOLUME_POINTS, seed: int = 0) -> list[Estimate]:

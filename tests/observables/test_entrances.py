@@ -30,6 +30,7 @@ def test_the_command_measures_what_is_asked():
     assert found["euler_integral"] == pytest.approx(-162, rel=0.3)
     assert found["spectrum"] == sorted(found["spectrum"])
     assert (len(found["spectrum"]), found["spectrum"][0]) == (5, 0)
+    assert (found["lambda_1"], found["lambda_1_err"]) == (found["spectrum"][1], found["spectrum_err"][1])
     assert all(0 < found[f"{name}_err"] < abs(found[name]) for name in ("ricci", "euler_integral", "hym_sigma"))
 
 
@@ -50,6 +51,34 @@ def test_the_command_measures_what_is_asked():
 )
 def test_bad_input_is_refused_before_the_fit(arguments, cause):
     assert cause in refusal("metric", "bicubic", "--steps", "1e7", *arguments.split())
+
+
+def test_what_an_action_rules_out_is_refused_before_the_fit(tmp_path):
+    reflections = np.kron(np.eye(4, dtype=int), [[1, 1], [0, -1]]).tolist()
+    action = {"configuration": [[2]] * 4, "group": "Z2", "coordinate_action": [reflections]}
+    (dense := tmp_path / "dense.json").write_text(json.dumps(action | {"polynomial_action": [[[1]]]}))
+    fit = "metric", "--steps", "1e7", "--quotient"
+    assert "permutations and phases" in refusal(*fit, dense, "tetraquadric", "--measure", "spectrum")
+    assert "does not preserve the class" in refusal(*fit, "Z4", "tetraquadric", "--kahler=1,2,3,4", "--hym=1,-1,0,0")
+
+
+def test_a_target_sigma_does_not_displace_the_measure_of_that_name():
+    assert "sigma: points" in refusal("metric", "bicubic", "--sigma", "1e-9", "-o", "sigma.points=5")
+
+
+def test_a_list_of_numbers_is_one_bundle():
+    stages = {name: {"bundles": [1, -1]} for name in ("topology", "slopes", "hym")}
+    options = Plan.of({"geometries": {"list": ["bicubic"]}, "stages": stages}).options
+    assert [options[name]["bundles"] for name in stages] == [[[1, -1]]] * 3
+
+
+def test_a_quotients_metric_is_on_the_rows_own_equations_or_says_why_not(tmp_path):
+    lopsided = {"ambient": [4], "polynomials": ["x0^5 + x1^5 + x2^5 + x3^5 + x4^5 + x0^4 x1 / 3"]}
+    stages = {"quotients": {"groups": "Z5"}, "quotient_metrics": {"steps": 30, "points": 2000}}
+    study = scan_here({"geometries": {"list": ["dwork-quintic", lopsided]}, "stages": stages}, tmp_path)
+    dwork, other = study.table("quotient_metrics").to_dict("records")
+    assert study.metric(dwork["metric_key"]).manifold.has_equations_of(cyscan.load_geometry("dwork-quintic"))
+    assert "not invariant" in other["reason"]
 
 
 def test_a_scan_finds_the_points_of_slope_zero_and_measures_there(tmp_path):

@@ -11,7 +11,7 @@ from cyscan.analysis.columns import Column
 LABELS = {  # in the order in which they are shown
     "sigma": "σ",
     "ricci": "Ricci measure",
-    "spectrum[1]": "λ₁ at unit volume",
+    "lambda_1": "λ₁ at unit volume",
     "hym_sigma": "σ of the HYM connection",
     "sigma_reference": "σ of the reference metric",
     "volume": "volume",
@@ -29,11 +29,7 @@ _CHECKS = re.compile(
     r"points|effective_points|max_residual|volume_(ratio|integral)|singular_distance|steps|attempts|degree"
     r"|symmetry_order|min_eigenvalue|damping|class_error|loss_.*|.*_seconds"
 )
-_EXPRESSIONS = {
-    "spectrum[1]": "spectrum[1]",
-    "spectrum[1]_err": "spectrum_err[1]",
-    "volume_pull": "(volume_ratio - 1) / volume_ratio_err",
-}
+_EXPRESSIONS = {"volume_pull": "(volume_ratio - 1) / volume_ratio_err"}
 _SMALLEST = {"smallest_curve": "curve_volumes", "smallest_divisor": "prime_divisor_volumes"}
 
 

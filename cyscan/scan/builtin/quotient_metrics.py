@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -24,7 +23,7 @@ class QuotientMetricOptions(FitOptions):
 
 
 def quotient_metrics(row: Row, limit: int, spectrum: Mapping[str, Any] | None = None, **options: Any) -> dict[str, Any]:
-    """A quotient whose fit fails, or is past the limit, is a row of the table with its `reason`."""
+    """A quotient that does not preserve given equations, fails its fit or is past the limit has a `reason`."""
     rows: list[dict[str, Any]] = []
     for found in (found for found in row.tables.get("quotients", ()) if found["smooth"]):
         rows.append(values := {name: found[name] for name in _COPIED})
@@ -44,12 +43,12 @@ def _fitted(row: Row, written: str, options: Mapping[str, Any]) -> tuple[Any, di
     from cyscan.metrics.fit import fit_metric
     from cyscan.quotients.action_files import action_from_json
 
-    action, family = action_from_json(json.loads(written)), replace(row.manifold, given_polynomials=None)
+    action = action_from_json(json.loads(written))
     t = invariant_class(row.manifold, row.kahler_moduli, action.element_matrices()[0])
     return stored_metric(
         row,
-        (family.key, t, action.to_json(), row.seed, options),
-        lambda: fit_metric(family, t, action=action, seed=row.seed, **options),
+        (row.manifold.key, t, action.to_json(), row.seed, options),
+        lambda: fit_metric(row.manifold, t, action=action, seed=row.seed, **options),
         options.get("network"),
     )
 

@@ -7,13 +7,14 @@ from pydantic import Field
 
 from cyscan.catalogs.documents import Integer, Model
 from cyscan.geometry import description
+from cyscan.observables.options import Nested
 from cyscan.scan.stages import Row, Stage
 
 _topology = lru_cache(maxsize=1)(description.topology)
 
 
 class TopologyOptions(Model):
-    bundles: list[list[Annotated[Integer, Field(ge=-1000, le=1000)]]] | None = None
+    bundles: Annotated[list[list[Annotated[Integer, Field(ge=-1000, le=1000)]]], Nested] | None = None
 
 
 def topology(row: Row, bundles: list[list[int]] | None = None) -> dict[str, Any]:
