@@ -2,10 +2,11 @@
 
 import os
 import sys
+from typing import Annotated
 
 import typer
 
-from cyscan.cli import catalogs, classify, compiling, describe, metric, quotients, sample, scans, service, studies
+from cyscan.cli import catalogs, classify, compiling, describe, init, metric, quotients, sample, scans, service, studies
 from cyscan.errors import CyscanError, InputError
 
 app = typer.Typer(
@@ -15,6 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(init.init)
 for module in (scans, studies, service):
     app.add_typer(module.app)
 for command in (describe.describe, sample.sample, metric.metric, quotients.quotients):
@@ -22,6 +24,21 @@ for command in (describe.describe, sample.sample, metric.metric, quotients.quoti
 app.command("compile")(compiling.compile_kernels)
 app.add_typer(classify.app, name="classify")
 app.add_typer(catalogs.app, name="data")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("cyscan", version("cyscan"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Those that stand before any command."""
 
 
 def main() -> None:
