@@ -34,12 +34,17 @@ def located(place: object) -> Iterator[None]:
         raise type(error)(f"{place}: {error}") from None
 
 
+def closest(word: object, known: Iterable[str]) -> str | None:
+    """The known word that this may be a misspelling of."""
+    names = {name.lower(): name for name in known}
+    return next(map(names.get, difflib.get_close_matches(str(word)[:100].lower(), names, n=1)), None)
+
+
 def suggestion(word: object, known: Iterable[str]) -> str:
     """The end of a message about an unknown word.
 
     >>> suggestion("kaehler", ["kahler", "stages"])
     "did you mean 'kahler'?"
     """
-    known = list(known)
-    close = difflib.get_close_matches(str(word).lower(), known, n=1)
-    return f"did you mean {close[0]!r}?" if close else f"expected one of: {', '.join(known)}"
+    close = closest(word, known := list(known))
+    return f"did you mean {close!r}?" if close else f"expected one of: {', '.join(known)}"

@@ -10,14 +10,13 @@ from functools import partial
 from typing import Any
 
 from cyscan.catalogs.mathematica import parse_records
-from cyscan.catalogs.sources import text_of
+from cyscan.catalogs.sources import head_of, joined, limited, text_of
 from cyscan.errors import InputError, located
 from cyscan.geometry.calabi_yau import CalabiYau
 
-MAX_HEAD_LINES = 2_000  # the first record must start within them
 MAX_BLOCK_LINES = 1_000
 
-_JSON_START = re.compile(r'"\s*([^"{}]*?)\s*"\s*:\s*\{')
+_JSON_START = re.compile(r'"([^"{}]*+)"\s*+:\s*+\{')
 _KEY_LINE = re.compile(r"([A-Za-z][A-Za-z0-9]*)\s*:\s*(.*)")
 _TEXT_KEYS = {"num", "numps", "numpol", "eta", "h11", "h21", "c2", "redun"}
 _NUMBERS = re.compile(r"[-+]?[0-9]{1,9}(?:(?:\s*,\s*|\s+)[-+]?[0-9]{1,9})*")
@@ -45,6 +44,15 @@ class CicyRecord:
                 raise InputError(self.problem)
             return CalabiYau.from_configuration(self.configuration)
 
+    def checked_manifold(self) -> CalabiYau:
+        """The same, if it has the numbers that the list gives."""
+        manifold = self.manifold()
+        for name in ("euler", "h11", "h21"):
+            listed, computed = getattr(self, name), getattr(manifold, name)
+            if None not in (listed, computed) and listed != computed:
+                raise InputError(f"the list has {name} = {listed}, but the matrix gives {computed}")
+        return manifold
+
 
 def read_cicy_list(location: str | os.PathLike[str]) -> Iterator[CicyRecord]:
     """Stream a file or URL, compressed or not. The format is recognised from how the first record starts."""
@@ -54,16 +62,11 @@ def read_cicy_list(location: str | os.PathLike[str]) -> Iterator[CicyRecord]:
 
 def parse_cicy_list(lines: Iterable[str]) -> Iterator[CicyRecord]:
     """The records in the lines of a list in any of the formats."""
-    lines = iter(lines)
-    head: list[str] = []
-    for line in itertools.islice(lines, MAX_HEAD_LINES):
-        head.append(line)
-        recent = "".join(head[-3:])
-        for pattern, parse in _FORMATS:
-            if pattern.search(recent):
-                records = parse(itertools.chain(head, lines))
-                if first := next(records, None):
-                    return itertools.chain([first], records)
+    head, lines = head_of(lines)
+    start = "".join(head)
+    starts = {match.start(): parse for pattern, parse in _FORMATS if (match := pattern.search(start))}
+    if starts and (first := next(records := starts[min(starts)](lines), None)):
+        return itertools.chain([first], records)
     raise InputError("""it holds no CICY: a record starts with 'Num : 1', '{Num -> 1' or '"1": {'""")
 
 
@@ -71,7 +74,7 @@ def _text_records(lines: Iterable[str]) -> Iterator[CicyRecord]:
     """A block is its keys and then its rows, so a key after a row starts the next one. Blank lines do not matter."""
     start = 0
     block: list[tuple[str, str]] = []  # rows have an empty key
-    for number, line in enumerate(lines, start=1):
+    for number, line in enumerate(limited(lines), start=1):
         line = line.partition("#")[0].strip().replace("−", "-")
         keyed = _KEY_LINE.fullmatch(line)
         key = keyed[1].lower() if keyed else ""
@@ -114,15 +117,15 @@ def _json_records(lines: Iterable[str]) -> Iterator[CicyRecord]:
             pairs, _ = json.JSONDecoder(object_pairs_hook=list).raw_decode("{" + body)
         except (ValueError, RecursionError) as error:
             raise InputError(f"not valid JSON: {getattr(error, 'msg', 'too large a value')}") from None
-        if len(entry := {key: _whole(value) for key, value in pairs}) < len(pairs):
+        if len(entry := {key.lower(): _whole(value) for key, value in pairs}) < len(pairs):
             raise InputError("a key is given twice")
         size = entry.get("size")
         return (
             entry | {"conf": entry.get("matrix")} | dict(zip(("numps", "numpol"), size if type(size) is list else ()))
         )
 
-    _, *pieces = _JSON_START.split("".join(lines))
-    for key, body in zip(pieces[::2], pieces[1::2]):
+    _, *pieces = _JSON_START.split(joined(lines))
+    for key, body in zip(map(str.strip, pieces[::2]), pieces[1::2]):
         yield _record(
             f"entry {key[:40]!r}", int(key) if re.fullmatch("[0-9]{1,9}", key) else key, partial(fields, body)
         )
@@ -145,7 +148,7 @@ def _mathematica_records(lines: Iterable[str]) -> Iterator[CicyRecord]:
 def _record(place: str, number: Any, fields: Callable[[], dict[str, Any]]) -> CicyRecord:
     blank = CicyRecord(place, number if type(number) is int else None)
     try:
-        values = {key.lower(): value for key, value in fields().items()}
+        values = fields()
         if blank.number is None:
             raise InputError("the record has no whole number as its Num")
         return _checked(blank, values)
@@ -183,7 +186,7 @@ def _whole_numbers(value: Any, what: str) -> tuple[int, ...]:
 
 
 _FORMATS = (
-    (re.compile(r"^\s*Num\s*:", re.IGNORECASE | re.MULTILINE), _text_records),
+    (re.compile(r"^[ \t]*+Num[ \t]*+:", re.IGNORECASE | re.MULTILINE), _text_records),
     (re.compile(r"\{\s*[A-Za-z][A-Za-z0-9]*\s*(->|→)"), _mathematica_records),
     (re.compile(r'"\s*[0-9]+\s*"\s*:\s*\{'), _json_records),
 )

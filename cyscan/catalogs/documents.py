@@ -1,18 +1,22 @@
 """Read a YAML or JSON file into a pydantic model, with errors of one line that name the key."""
 
+import itertools
 import json
+import re
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
-from ruamel.yaml import YAML, YAMLError
 
+from cyscan.catalogs.expressions import real_number
 from cyscan.errors import InputError, suggestion
 
 MAX_BYTES = 20_000_000
-MAX_VALUES = 5_000_000
+MAX_VALUES = 2_000_000  # ten characters of text count as one
+MAX_NESTING = 32
 
 
 class Model(BaseModel):
@@ -27,105 +31,148 @@ class Model(BaseModel):
         return given[0] if given else None
 
 
-def _no_boolean(value: Any) -> Any:
+def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise InputError(f"expected a number, not {str(value).lower()}")
-    return value
+    return real_number(value) if isinstance(value, str) and not re.fullmatch("-?[0-9]+", value) else value
 
 
 def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return value if isinstance(value, list | tuple | range) else [value]
 
 
-Integer = Annotated[int, BeforeValidator(_no_boolean)]
-Real = Annotated[float, BeforeValidator(_no_boolean)]
+Integer = Annotated[int, BeforeValidator(_number)]
+Real = Annotated[float, BeforeValidator(_number)]
 OneOrMore = BeforeValidator(_listed)
 M = TypeVar("M", bound=BaseModel)
+Below = tuple[type[BaseModel] | None, tuple[str, ...]]  # the model under a key, and the words that it takes
 
 
 def read_document(path: Path) -> Any:
     """The plain values in a file: JSON if it is named so, otherwise YAML 1.2."""
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"the file is larger than the limit of {MAX_BYTES // 10**6} MB")
-        if path.suffix.lower() == ".json":
-            return json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
-        document = YAML(typ="safe", pure=True).load(path.read_bytes())
-        _check_size(document)
-        return document
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"cannot read the file: {error.strerror}") from None
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read the file: {getattr(error, 'strerror', error)}") from None
+    if len(data) > MAX_BYTES:
+        raise InputError(f"the file is larger than the limit of {MAX_BYTES // 10**6} MB")
+    if path.suffix.lower() == ".json":
+        return _within_limits(json_values(data))
+    from cyscan.catalogs.yaml_values import yaml_values
+
+    return _within_limits(yaml_values(data, MAX_VALUES, MAX_NESTING))
+
+
+def json_values(data: bytes | str) -> Any:
+    try:
+        return json.loads(data, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        hint = "; JSON has double quotes, and no comments or trailing commas"
+        raise InputError(f"line {error.lineno}, column {error.colno}: {error.msg}{hint}") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"at byte {error.start}: {error.reason}; save the file as UTF-8 text") from None
     except RecursionError:
-        raise InputError("the values are nested too deeply") from None
-    except (YAMLError, ValueError, TypeError) as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or str(error)
-        hint = "; YAML is indented with spaces, not tabs" * ("'\\t'" in problem)
-        raise InputError((f"line {mark.line + 1}: " if mark else "") + " ".join(problem.split()) + hint) from None
+        raise InputError(f"the values are nested deeper than the limit of {MAX_NESTING}") from None
+    except ValueError as error:  # a repeated key, or a number of thousands of digits
+        raise InputError(str(error).partition(";")[0]) from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping: dict[str, Any] = {}
     for key, value in pairs:
         if key in mapping:
-            raise InputError(f"the key {key!r} is given twice")
+            raise InputError(f"the key {key!r:.80} is given twice")
         mapping[key] = value
     return mapping
 
 
-def _check_size(document: Any) -> None:
-    """Aliases let a short YAML file stand for an enormous value."""
-    sizes: dict[int, int] = {}
-
-    def size(value: Any) -> int:
-        if not isinstance(value, dict | list):
-            return 1
-        if id(value) not in sizes:
-            sizes[id(value)] = 1 + sum(map(size, value.values() if isinstance(value, dict) else value))
-        return sizes[id(value)]
-
-    if size(document) > MAX_VALUES:
-        raise InputError(f"with its aliases expanded, the file holds more than the limit of {MAX_VALUES} values")
+def _within_limits(document: Any) -> Any:
+    """Level by level, since aliases let a short YAML file stand for an enormous value."""
+    level, count = [document], 0
+    for _ in range(MAX_NESTING + 1):
+        below = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
+        count += sum(map(len, below)) + sum(len(item) // 10 for item in level if isinstance(item, str))
+        if count > MAX_VALUES:
+            raise InputError(f"with any aliases expanded, the file holds more than the limit of {MAX_VALUES:,} values")
+        if not (level := list(itertools.chain.from_iterable(below))):
+            return document
+    raise InputError(f"the values are nested deeper than the limit of {MAX_NESTING}")
 
 
-def validate(model: type[M], document: Any) -> M:
-    """The document as a model, or an error that names the first bad key."""
+def validate(model: type[M], document: Any, also: Collection[str] = ()) -> M:
+    """The document as a model, or an error that names the first bad key. The caller has taken out the keys `also`."""
     try:
-        return model.model_validate(document)
+        return model.model_validate(_respelt(document, model, ()))
     except ValidationError as failure:
         errors = failure.errors()
     error = next((e for e in errors if e["type"] == "extra_forbidden"), errors[0])  # a misspelt key is also missing
-    location, value = list(error["loc"]), repr(error["input"])[:80]
+    location, value = [part for part in error["loc"] if part != "[key]"], repr(error["input"])[:80]
     if error["type"] == "extra_forbidden":
-        key = location.pop()
-        known = _keys_at(model, location)
-        cause = f"unknown key {key!r}; {suggestion(key, known) if known else 'it takes no options'}"
+        key = str(location.pop())
+        known = [*_keys_at(model, location), *(() if location else also)]
+        hint = "put a space after the colon" if ":" in key else suggestion(key, known)
+        cause = f"unknown key {key!r:.80}; {hint if known else 'it takes no options'}"
+    elif error["type"] == "literal_error" and (words := re.findall("'([^']*)'", error["ctx"]["expected"])):
+        cause = f"unknown value {value}; {suggestion(error['input'], words)}"
     elif error["type"] == "missing":
         cause = "a value is missing" if isinstance(location[-1], int) else f"the key {location.pop()!r} is missing"
     elif error["type"] == "value_error":
         cause = str(error["ctx"]["error"])
     elif error["type"] == "model_type":
-        cause = f"expected keys and values, such as {_keys_at(model, location)[0]}: ..., not {value}"
+        cause = f"expected keys and values, such as {''.join(_keys_at(model, location)[:1])}: ..., not {value}"
     else:
         cause = f"{error['msg'].replace('Input should', 'should')}, not {value}"
-    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part:.80}" for part in location).lstrip(".")
     raise InputError(f"{place}: {cause}" if place else cause)
 
 
+def folded(word: str) -> str:
+    """
+    >>> folded("Kähler moduli"), folded("Kreuzer-Skarke")
+    ('kahler_moduli', 'kreuzer_skarke')
+    """
+    return word.lower().translate(str.maketrans("ä- ", "a__"))
+
+
+def _as_in(known: Collection[str], word: Any) -> Any:
+    if not isinstance(word, str) or word in known:
+        return word
+    return next((name for name in known if folded(name) == folded(word[:100])), word)
+
+
+def _respelt(value: Any, model: type[BaseModel] | None, words: tuple[str, ...]) -> Any:
+    """Keys and fixed words as the model spells them."""
+    if not model and not words:
+        return value
+    if isinstance(value, list):
+        return [_respelt(item, model, words) for item in value]
+    if not isinstance(value, dict):
+        return _as_in(words, value)
+    fields = _fields(model) if model else {}
+    names = [_as_in(fields or words, key) for key in value]
+    return _without_repeats(
+        [(name, _respelt(item, *fields.get(name, (None, ())))) for name, item in zip(names, value.values())]
+    )
+
+
+@cache
+def _fields(model: type[BaseModel]) -> dict[str, Below]:
+    def below(annotation: Any) -> Below:
+        if typing.get_origin(annotation) is Literal:
+            return None, tuple(word for word in typing.get_args(annotation) if isinstance(word, str))
+        if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+            return annotation, ()
+        return next(filter(any, map(below, typing.get_args(annotation))), (None, ()))
+
+    return {field.alias or name: below(field.annotation) for name, field in model.model_fields.items()}
+
+
 def _keys_at(model: type[BaseModel], location: list[Any]) -> list[str]:
-    fields = {field.alias or name: field for name, field in model.model_fields.items()}
-    for position, part in enumerate(location):
-        if part in fields:
-            return _keys_at(next(_models_in(fields[part].annotation)), location[position + 1 :])
-    return list(fields)
-
-
-def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-    for argument in typing.get_args(annotation):
-        yield from _models_in(argument)
+    for part in location:
+        model = _fields(model).get(part, (None,))[0] or model
+    return list(_fields(model))
 
 
 def flattened(document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -1,20 +1,23 @@
-"""Polynomials as people type them. The text is parsed, never run."""
+"""Polynomials and numbers as people type them. The text is parsed, never run."""
 
 import cmath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from operator import add
 from typing import Any, NamedTuple
 
-from cyscan.errors import InputError
-from cyscan.geometry.polynomial import MAX_DEGREE, Polynomial
+from cyscan.catalogs.notation import plain
+from cyscan.errors import InputError, closest
+from cyscan.geometry.polynomial import MAX_DEGREE, MAX_MONOMIALS, Polynomial
 
+MAX_CHARACTERS = 4_000_000
 MAX_NESTING = 50
 MAX_PRODUCTS = 1_000_000
 
-_TOKEN = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[A-Za-z]+(?:_?[0-9]+)?|\*\*|\S")
-_VARIABLE = re.compile(r"[xz]_?([0-9]{1,4})", re.IGNORECASE)
+NAME = r"[A-Za-z]++(?:_[A-Za-z]++)*+(?:[0-9]++(?:_[0-9]++)*+)?"
+_TOKEN = re.compile(rf"(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?|{NAME}|\S")
+_LABEL = re.compile(rf"({NAME})\s*+(?:[(\[](?:\s*+[\w.]++\s*+[,;]?)*+[)\]])?\s*+=")  # P(x0, ..., x4) =
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 Terms = dict[tuple[int, ...], Any]
@@ -28,49 +31,118 @@ class Numbers(NamedTuple):
     functions: Mapping[str, Callable[[Any], Any]]
 
 
-_FLOATS = Numbers(complex, {"i": 1j, "j": 1j, "pi": complex(cmath.pi)}, {"exp": cmath.exp, "sqrt": cmath.sqrt})
+def _float(text: str) -> complex:
+    value = complex(text)
+    if not cmath.isfinite(value) or (not value and re.match("[0.]*[1-9]", text)):
+        raise OverflowError
+    return value
 
 
-def parse_polynomial(text: str, coordinates: int, parameters: Mapping[str, complex] | None = None) -> Polynomial:
-    """Sums, products and powers of x0, x1, ..., numbers, parameters, I, pi, exp and sqrt. A space also multiplies.
+_FLOATS = Numbers(
+    _float,
+    {"i": 1j, "j": 1j, "pi": complex(cmath.pi)},
+    {"exp": cmath.exp, "sqrt": cmath.sqrt, "cos": cmath.cos, "sin": cmath.sin},
+)
 
-    >>> parse_polynomial("(x0 + I x1)^2", 2).coefficients.tolist()
+
+def parse_polynomial(
+    text: str, coordinates: Sequence[str], parameters: Mapping[str, complex] | None = None
+) -> Polynomial:
+    """Sums, products and powers of the coordinates, parameters and numbers; or an equation between two such.
+
+    >>> parse_polynomial("P = (u + I v)^2 = 0", ["u", "v"]).coefficients.tolist()
     [(-1+0j), 2j, (1+0j)]
     """
-    terms = _Parser(text, coordinates, parameters or {}, _FLOATS).whole()
-    return Polynomial.from_terms(list(terms), list(terms.values()), coordinates)
+    text, parameters = _plain(text).rstrip(".,; "), parameters or {}
+    if (label := _LABEL.match(text)) and label[1] not in (*coordinates, *parameters):
+        text = text[label.end() :]
+    terms = _Parser(text, coordinates, parameters, _FLOATS).whole()
+    return Polynomial.from_terms(list(terms), list(terms.values()), len(coordinates))
 
 
 def parse_number(text: str, numbers: Numbers) -> Any:
     """The same without coordinates, in another kind of number."""
-    return _Parser(text, 0, {}, numbers).whole()[()]
+    return _Parser(_plain(text), (), {}, numbers).whole()[()]
 
 
-def names_in(text: str) -> set[str]:
-    """The names in a polynomial that can only be parameters."""
-    names = {token for token in _TOKEN.findall(text) if token[0].isalpha() and not _VARIABLE.fullmatch(token)}
-    return {name for name in names if name.lower() not in {*_FLOATS.constants, *_FLOATS.functions}}
+def complex_number(text: str) -> complex:
+    """A real sum must stand in brackets, since `1 -2` may be a list that lacks its comma, and `2-5` a range.
+
+    >>> complex_number("1/2 - 2i"), complex_number("−10^3")
+    ((0.5-2j), (-1000+0j))
+    """
+    parser = _Parser(_plain(text), (), {}, _FLOATS)
+    try:
+        value = complex(parser.whole()[()])
+    except InputError as error:
+        grouped = re.fullmatch(r"[0-9]{1,3}([, '][0-9]{3})+", text)
+        hint = "write it without separators" if grouped else str(error).partition("': ")[2]
+        raise InputError(f"expected a number, not {text!r:.80}: {hint}") from None
+    if not cmath.isfinite(value):
+        raise InputError(f"{text!r:.80} is not finite")
+    if parser.is_sum and not value.imag:
+        raise InputError(f"expected one number, not {text!r:.80}: a list has commas, and a sum needs brackets")
+    return value
+
+
+def real_number(text: str) -> float:
+    if (value := complex_number(text)).imag:
+        raise InputError(f"expected a real number, not {text!r:.80}")
+    return value.real
+
+
+def names_in(text: str, known: Collection[str] = ()) -> list[str]:
+    """Each name that a polynomial has, as often as it has it."""
+    return [token for token, _ in _tokens(_plain(text), known) if token[0].isalpha()]
+
+
+def _plain(text: str) -> str:
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"the text is longer than the limit of {MAX_CHARACTERS:,} characters")
+    return plain(text)
+
+
+def _tokens(text: str, known: Collection[str]) -> list[tuple[str, int]]:
+    """Each with its position. Known names that are written together, as in xyz, are taken apart."""
+    names = re.compile("|".join(map(re.escape, sorted(known, key=len, reverse=True))))
+    own, tokens = {*_FLOATS.constants, *_FLOATS.functions}, list[tuple[str, int]]()
+    for match in _TOKEN.finditer(text):
+        token = match[0]
+        joined = token[0].isalpha() and token not in known and token.lower() not in own
+        parts = names.findall(token) if joined else [token]
+        tokens += [(part, match.start()) for part in (parts if "".join(parts) == token else [token])]
+    return tokens
 
 
 class _Parser:
-    def __init__(self, text: str, coordinates: int, parameters: Mapping[str, complex], numbers: Numbers) -> None:
-        self.parameters, self.numbers, text = parameters, numbers, text.replace("−", "-")
-        self.tokens = [(match[0], match.start()) for match in _TOKEN.finditer(text)] + [("", len(text))]
-        self.position = 0
-        self.products = 0
-        self.one = (0,) * coordinates
+    def __init__(
+        self, text: str, coordinates: Sequence[str], parameters: Mapping[str, complex], numbers: Numbers
+    ) -> None:
+        self.text, self.parameters, self.numbers = text, parameters, numbers
+        self.one = (0,) * len(coordinates)
+        self.coordinates = {name: (*self.one[:i], 1, *self.one[i + 1 :]) for i, name in enumerate(coordinates)}
+        self.known = dict.fromkeys([*coordinates, *parameters])
+        self.tokens = [*_tokens(text, self.known), ("", len(text))]
+        self.position = self.products = 0
+        self.is_sum = False
 
     def whole(self) -> Terms:
         try:
             terms = self.sum(0)
-        except (OverflowError, ZeroDivisionError):
-            raise self.error("a number overflows or is divided by zero") from None
+            if self.one and self.take("="):
+                sign = -1 if any(terms.values()) else 1  # 0 = p is p
+                for monomial, coefficient in self.sum(0).items():
+                    terms[monomial] += sign * coefficient
+        except InputError:
+            raise
+        except (OverflowError, ZeroDivisionError, ValueError):
+            raise self.error("a number is out of range or is divided by zero") from None
         if self.peek():
-            raise self.error(f"unexpected {self.peek()!r}")
+            raise self.error(f"unexpected {self.peek()!r:.40}")
         return terms
 
-    def peek(self) -> str:
-        return self.tokens[self.position][0]
+    def peek(self, ahead: int = 0) -> str:
+        return self.tokens[self.position + ahead][0]
 
     def take(self, *symbols: str) -> str | None:
         token = self.peek()
@@ -80,20 +152,26 @@ class _Parser:
         return token
 
     def error(self, cause: str) -> InputError:
-        return InputError(f"at character {self.tokens[self.position][1] + 1}: {cause}")
+        place = self.tokens[self.position][1]
+        return InputError(f"near '{' '.join(self.text[max(0, place - 15) : place + 15].split())}': {cause}")
 
     def sum(self, depth: int) -> Terms:
         total = defaultdict(int, self.product(depth))
         while self.peek() in ("+", "-"):
+            self.is_sum |= depth == 0
             for monomial, coefficient in self.product(depth).items():
                 total[monomial] += coefficient
+            self.check_size(total)
         return total
 
     def product(self, depth: int) -> Terms:
         terms = self.power(depth)
         while True:
             if self.take("/"):
-                terms = self.multiply(terms, {self.one: 1 / self.number(self.power(depth), "a divisor")})
+                terms = self.divide(terms, self.power(depth))
+                touching = not self.text[self.tokens[self.position][1] - 1].isspace()
+                if touching and self.peek()[:1].isalpha() and self.peek() not in self.coordinates:
+                    raise self.error(f"is {self.peek():.40} part of the divisor? Write brackets, or * before it")
             elif self.take("*") or self.peek()[:1].isalpha() or self.peek() in _CLOSING:
                 terms = self.multiply(terms, self.power(depth))
             else:
@@ -101,52 +179,65 @@ class _Parser:
 
     def power(self, depth: int) -> Terms:
         if depth > MAX_NESTING:
-            raise self.error(f"nested more than {MAX_NESTING} deep")
+            raise self.error(f"nested deeper than the limit of {MAX_NESTING}")
         if sign := self.take("+", "-"):
             return {monomial: c if sign == "+" else 0 - c for monomial, c in self.power(depth + 1).items()}
+        if self.peek() in ("e", "E") and self.peek() not in self.known and self.peek(1) == "^":
+            self.position += 2
+            return {self.one: self.numbers.functions["exp"](self.number(self.power(depth + 1), "an exponent"))}
         base = self.atom(depth)
-        if not self.take("^", "**"):
+        if not self.take("^"):
             return base
         exponent = self.number(self.power(depth + 1), "an exponent")
         if set(base) == {self.one}:
             return {self.one: base[self.one] ** exponent}
-        if exponent not in range(MAX_DEGREE + 1):
-            raise self.error(f"a power of the coordinates must be a whole number from 0 to {MAX_DEGREE}")
+        if not 0 <= exponent.real <= MAX_DEGREE or exponent != (count := int(exponent.real)):
+            raise self.error(f"a power of the coordinates must be a whole number from 0 to the limit of {MAX_DEGREE}")
+        if len(base) == 1:
+            return {tuple(count * power for power in monomial): c**count for monomial, c in base.items()}
         terms: Terms = {self.one: 1}
-        for _ in range(int(exponent.real)):
+        for _ in range(count):
             terms = self.multiply(terms, base)
         return terms
 
     def atom(self, depth: int) -> Terms:
         token = self.peek()
-        if self.take(*_CLOSING):
-            terms = self.sum(depth + 1)
-            if not self.take(_CLOSING[token]):
-                raise self.error(f"expected {_CLOSING[token]!r}")
-            return terms
-        if function := self.numbers.functions.get(token.lower()):
-            self.position += 1
-            if self.peek() not in _CLOSING:
-                raise self.error(f"{token} needs brackets")
-            return {self.one: function(self.number(self.atom(depth + 1), f"the argument of {token}"))}
-        if self.one and (variable := _VARIABLE.fullmatch(token)):
-            if int(variable[1]) >= len(self.one):
-                raise self.error(f"there is no {token}: the coordinates are x0 to x{len(self.one) - 1}")
-            terms = {tuple(int(i == int(variable[1])) for i in range(len(self.one))): 1}
+        if token in self.coordinates:
+            terms: Terms = {self.coordinates[token]: 1}
         elif token in self.parameters:
             terms = {self.one: complex(self.parameters[token])}
-        elif token.lower() in self.numbers.constants:
-            terms = {self.one: self.numbers.constants[token.lower()]}
         elif re.match(r"\.?[0-9]", token):
             terms = {self.one: self.numbers.literal(token)}
-        elif token[:1].isalpha():
-            hint = f": it is neither one of x0 to x{len(self.one) - 1} nor under `parameters`"
-            raise self.error(f"unknown name {token!r}" + hint * bool(self.one))
+        elif token.lower() in self.numbers.constants:
+            terms = {self.one: self.numbers.constants[token.lower()]}
+        elif token in _CLOSING:
+            return self.bracket(depth, token)
+        elif function := self.numbers.functions.get(token.lower()):
+            self.position += 1
+            return {self.one: function(self.number(self.bracket(depth, token), f"the argument of {token}"))}
+        elif self.take("frac"):
+            return self.divide(self.bracket(depth, token), self.bracket(depth, token))
         else:
-            raise self.error(
-                f"unexpected {token!r}" if token else f"the {'polynomial' if self.one else 'number'} ends too soon"
-            )
+            raise self.error(self.fault(token))
         self.position += 1
+        return terms
+
+    def fault(self, token: str) -> str:
+        if not token[:1].isalpha():
+            return f"unexpected {token!r}" if token else "it ends too soon"
+        if not self.one:
+            return f"unknown name {token!r:.40}"
+        first, *_, last = [*self.coordinates] * 2
+        close = closest(token, self.parameters)
+        hint = f"did you mean {close!r}?" if close else "name it under `parameters`, or list the `coordinates`"
+        return f"unknown name {token!r:.40}, where the coordinates are {first} to {last}; {hint}"
+
+    def bracket(self, depth: int, after: str) -> Terms:
+        if not (opening := self.take(*_CLOSING)):
+            raise self.error(f"{after} needs brackets")
+        terms = self.sum(depth + 1)
+        if not self.take(_CLOSING[opening]):
+            raise self.error(f"expected {_CLOSING[opening]!r}")
         return terms
 
     def number(self, terms: Terms, what: str) -> Any:
@@ -154,12 +245,20 @@ class _Parser:
             raise self.error(f"{what} must be a number")
         return terms[self.one]
 
+    def divide(self, terms: Terms, divisor: Terms) -> Terms:
+        return self.multiply(terms, {self.one: 1 / self.number(divisor, "a divisor")})
+
     def multiply(self, left: Terms, right: Terms) -> Terms:
-        self.products += len(left) * len(right)
+        self.products += len(left) * len(right) * (1 + len(self.one) // 32)
         if self.products > MAX_PRODUCTS:
-            raise self.error(f"multiplying out takes more than the limit of {MAX_PRODUCTS} products")
+            raise self.error(f"multiplying out takes more than the limit of {MAX_PRODUCTS:,} products")
         terms: Terms = defaultdict(int)
         for first, a in left.items():
             for second, b in right.items():
                 terms[tuple(map(add, first, second))] += a * b
+            self.check_size(terms)
         return terms
+
+    def check_size(self, terms: Terms) -> None:
+        if len(terms) > MAX_MONOMIALS:
+            raise self.error(f"multiplied out, it has more than the limit of {MAX_MONOMIALS:,} monomials")

@@ -1,7 +1,6 @@
 """Lists of reflexive polytopes: PALP text, weight systems, Parquet shards and CYTools' JSON."""
 
 import fnmatch
-import itertools
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -9,9 +8,9 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
-from cyscan.catalogs.palp import hodge_of, palp_vertices, parse_palp
-from cyscan.catalogs.sources import reading, text_of, without_query
-from cyscan.catalogs.weights import polytope_of_weights, weights_of
+from cyscan.catalogs.palp import HEADER, hodge_of, palp_vertices, parse_palp
+from cyscan.catalogs.sources import head_of, joined, limited, reading, text_of, without_query
+from cyscan.catalogs.weights import is_weight_system, polytope_of_weights, weights_of
 from cyscan.errors import InputError, located
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.geometry.polytopes import ReflexivePolytope, Triangulations
@@ -19,7 +18,6 @@ from cyscan.geometry.toric import ToricVariety
 
 SHIPPED_H11 = range(1, 6)
 SHIPPED_FOLDER = files("cyscan.catalogs") / "data"
-HEAD_LINES = 1000
 
 Wanted = Collection[int] | None
 
@@ -105,7 +103,7 @@ def read_polytopes(location: str, h11: Wanted = None, h21: Wanted = None) -> Ite
         yield from _parquet_records(location, system, f"{path}/*.parquet" if folder else path, h11, h21)
         return
     with text_of(location) as lines:
-        for record in _text_records(lines):
+        for record in parse_polytope_list(lines):
             if all(
                 not wanted or given is None or given in wanted
                 for given, wanted in ((record.h11, h11), (record.h21, h21))
@@ -113,25 +111,23 @@ def read_polytopes(location: str, h11: Wanted = None, h21: Wanted = None) -> Ite
                 yield record
 
 
-def _text_records(lines: Iterable[str]) -> Iterator[PolytopeRecord]:
-    head = list(itertools.islice(lines := iter(lines), HEAD_LINES))
-    lines = itertools.chain(head, lines)
-    numeric = [line for line in head if re.match(r"\s*-?[0-9]+[\s,]+-?[0-9]", line)]
-    if re.match(r"\s*\[\s*\{", "".join(head[:50])):
-        yield from _json_records(json.loads("".join(lines)))
-    elif not numeric:
-        raise InputError("it holds no polytope: expected a header such as '4 5', or a line of weights")
-    elif sum(_is_weight_system(line) for line in numeric) > len(numeric) / 2:
-        for number, line in enumerate(map(str.strip, lines), start=1):
-            if re.match(r"[-+0-9]", line):
+def parse_polytope_list(lines: Iterable[str]) -> Iterator[PolytopeRecord]:
+    """The records in the lines of a list in any of the text formats."""
+    head, lines = head_of(lines)
+    numeric = [line.strip() for line in head if re.match(r"\s*+-?[0-9]++[\s,;]++-?[0-9]", line)]
+    if re.match(r"\s*+\[\s*+\{", "".join(head)):
+        from cyscan.catalogs.documents import json_values
+
+        yield from _json_records(json_values(joined(lines)))
+    elif sum(map(is_weight_system, numeric)) > len(numeric) / 2:
+        for number, line in enumerate(map(str.strip, limited(lines)), start=1):
+            if re.match(r"[-+]?[0-9](?![0-9]*+\s++[A-Za-z]{3})", line):  # not a title, such as 95 weight systems
                 yield PolytopeRecord(f"line {number}", "weights", line, *hodge_of(line))
-    else:
-        for number, header, rows in parse_palp(lines):
+    elif any(map(HEADER.fullmatch, numeric)):
+        for number, header, rows in parse_palp(limited(lines)):
             yield PolytopeRecord(f"line {number}", "palp", (header, rows), *hodge_of(header))
-
-
-def _is_weight_system(line: str) -> bool:
-    return re.match(r"\s*[1-9][0-9]*([\s,]+[1-9][0-9]*){4,}\s*($|[A-Za-z#=])", line) is not None
+    else:
+        raise InputError("it holds no polytope: expected a header such as '4 5', or a degree and positive weights")
 
 
 def _json_records(entries: list[Any]) -> Iterator[PolytopeRecord]:
@@ -155,6 +151,7 @@ def _matching(system: Any, pattern: str) -> list[str]:
 def _parquet_records(location: str, system: Any, pattern: str, h11: Wanted, h21: Wanted) -> Iterator[PolytopeRecord]:
     """The Hodge numbers of a row group are read first, and its vertices only if some row is wanted."""
     import numpy as np
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
     with reading(location):
@@ -167,6 +164,8 @@ def _parquet_records(location: str, system: Any, pattern: str, h11: Wanted, h21:
                 name, first = f"{path.rpartition('/')[2]} " * (path != pattern), 1
                 for group in range(file.num_row_groups):
                     hodge = file.read_row_group(group, ["h11", "h12"])
+                    if any(column.null_count or not pa.types.is_integer(column.type) for column in hodge.columns):
+                        raise InputError(f"in {path}, h11 and h12 must be whole numbers in every row")
                     keep = np.ones(len(hodge), bool)
                     for column, wanted in zip(hodge.columns, (h11, h21)):
                         keep &= np.isin(column.to_numpy(), list(wanted)) if wanted else True

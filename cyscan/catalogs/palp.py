@@ -7,8 +7,8 @@ from cyscan.errors import InputError
 
 MAX_ROWS = 10_000
 
-_HEADER = re.compile(r"([0-9]{1,4})\s+([0-9]{1,4})(?:\s+(?![-+0-9\s]).*)?")
-_ROW = re.compile(r"[-+.]?[0-9]+(?:[\s,;.]|$)")
+HEADER = re.compile(r"([0-9]{1,4})[\s,;]++([0-9]{1,4})(?:[\s,;]++(?![-+0-9]).*)?")
+_ROW = re.compile(r"[-+.]?[0-9]++(?:[\s,;.][^A-Za-z#]*+(?:#.*)?)?")  # a line with words is a header or a title
 _HODGE = re.compile(r"[HV]:\s*([0-9]{1,9})\s*,\s*([0-9]{1,9})(?![0-9,])", re.IGNORECASE)
 _LATTICE = re.compile(r"\b([MN]):", re.IGNORECASE)
 
@@ -23,10 +23,10 @@ def parse_palp(lines: Iterable[str]) -> Iterator[tuple[int, str, list[str]]]:
     start, header, expected, parted = 0, "", 0, False
     rows: list[str] = []
     for number, line in enumerate(lines, start=1):
-        if not _ROW.match(line := line.strip().replace("−", "-")):
+        found = HEADER.fullmatch(line := line.strip().replace("−", "-"))
+        if not found and not _ROW.fullmatch(line):
             parted = parted or bool(line.partition("#")[0])  # perhaps a damaged header
             continue
-        found = _HEADER.fullmatch(line)
         if found or (len(rows) == expected and (parted or not rows or not _same_shape(line, rows[-1]))):
             if start:
                 yield start, header, rows
@@ -39,20 +39,23 @@ def parse_palp(lines: Iterable[str]) -> Iterator[tuple[int, str, list[str]]]:
 
 
 def _same_shape(line: str, row: str) -> bool:
-    first, second = (text.partition("#")[0] for text in (line, row))
-    return ":" not in first and len(first.split()) == len(second.split())
+    return len(_entries(line)) == len(_entries(row))
+
+
+def _entries(row: str) -> list[str]:
+    return row.partition("#")[0].replace(",", " ").replace(";", " ").split()
 
 
 def palp_vertices(header: str, rows: Sequence[str]) -> list[list[int]]:
     """The vertices in the M lattice. They are the columns or the rows, whichever are more."""
-    sizes = _HEADER.fullmatch(header)
+    sizes = HEADER.fullmatch(header)
     if not sizes:
         raise InputError("numbers with no header, such as '4 5', above them")
     if (lattice := _LATTICE.search(header)) and lattice[1].upper() == "N":
         raise InputError("the header starts with N:, but the vertices must be in the M lattice")
     height, width = int(sizes[1]), int(sizes[2])
     try:
-        matrix = [[int(entry) for entry in row.partition("#")[0].split()] for row in rows]
+        matrix = [list(map(int, _entries(row))) for row in rows]
     except ValueError:
         raise InputError("a vertex has an entry that is not a whole number") from None
     if not matrix or len(matrix) != height or any(len(row) != width for row in matrix):

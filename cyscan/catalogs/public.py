@@ -3,14 +3,13 @@
 import hashlib
 import itertools
 import os
-import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from cyscan.catalogs.cicy_lists import CicyRecord, read_cicy_list
 from cyscan.catalogs.kreuzer_skarke import read_polytopes
-from cyscan.catalogs.sources import opened, reading, resolved, without_query
+from cyscan.catalogs.sources import MAX_HELD, opened, reading, resolved, without_query
 from cyscan.errors import CyscanError, InputError, located, suggestion
 
 CICY_COUNT = 7890
@@ -77,7 +76,7 @@ def listed_cicy(name: str, number: int) -> CicyRecord:
 
 def fetch(name: str = "cicy", source: str | None = None) -> Path:
     """Copy a list into the user's cache, once it has been checked. `name` is a key of LISTS, or `polytopes`."""
-    if name not in (known := [*LISTS, "polytopes"]):
+    if (name := name.lower().replace("favorable", "favourable")) not in (known := [*LISTS, "polytopes"]):
         raise InputError(f"unknown list {name!r}; {suggestion(name, known)}")
     public = LISTS.get(name)
     location = source or (public and public.url)
@@ -87,7 +86,10 @@ def fetch(name: str = "cicy", source: str | None = None) -> Path:
     with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
         copy = Path(scratch) / ("list" if public else Path(without_query(location)).name)
         with reading(location), opened(location, "rb", unpack=bool(public)) as stream, copy.open("wb") as out:
-            shutil.copyfileobj(stream, out)
+            while block := stream.read(1 << 20):
+                out.write(block)
+                if public and out.tell() > MAX_HELD:
+                    raise InputError(f"unpacked, it is past the limit of {MAX_HELD // 10**6} MB for a list of CICYs")
         if public and not source and hashlib.sha256(copy.read_bytes()).hexdigest() != public.sha256:
             raise CyscanError(
                 f"{location} has changed: its checksum is not the known one; to install it anyway, use --from"

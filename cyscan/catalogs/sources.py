@@ -1,16 +1,22 @@
 """Open a catalogue, wherever it is."""
 
+import io
+import itertools
 import json
 import lzma
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from cyscan.errors import InputError
+
+MAX_HELD = 50_000_000  # characters in one line, or in a list that is read whole
+MAX_ROW = 20_000  # characters in a line of a format that has a row to a line
+HEAD_LINES, HEAD_CHARACTERS = 2_000, 1_000_000  # the first record starts within them
 
 SENT = "cyscan-sent.json"  # beside a submitted job: where each path that it names is on the cluster
 
@@ -34,9 +40,14 @@ def without_query(location: str) -> str:
 def reading(location: str) -> Iterator[None]:
     """Turn whatever goes wrong in reading into one line."""
     try:
+        if "::" in location:  # some links of such a chain render templates, or load pickles
+            raise InputError("a chain of file systems, with ::, is not read")
         yield
     except InputError as error:
         raise type(error)(f"{location}: {error}") from None
+    except UnicodeDecodeError:
+        hint = "save it as that, or if it is compressed, end its name with .gz, .bz2, .xz or .zip"
+        raise InputError(f"{location}: it is not UTF-8 text; {hint}") from None
     except _read_errors() as error:
         cause: Any = error.__cause__ or error  # fsspec reports a server that is down as a missing file
         cause = "no such file" if isinstance(cause, FileNotFoundError) else getattr(cause, "strerror", None) or cause
@@ -47,7 +58,7 @@ def _read_errors() -> tuple[type[Exception], ...]:
     from aiohttp import ClientError
 
     compression = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-    return OSError, ValueError, ImportError, RecursionError, ClientError, *compression
+    return OSError, ValueError, ImportError, RecursionError, NotImplementedError, ClientError, *compression
 
 
 def opened(location: str, mode: str, unpack: bool = True, **options: Any) -> Any:
@@ -60,7 +71,33 @@ def opened(location: str, mode: str, unpack: bool = True, **options: Any) -> Any
 
 
 @contextmanager
-def text_of(location: str) -> Iterator[IO[str]]:
-    """The lines of a file or URL, compressed or not."""
-    with reading(location), opened(location, "rt", encoding="utf-8-sig") as lines:
-        yield lines
+def text_of(location: str) -> Iterator[Iterator[str]]:
+    """The lines of a file or URL, compressed or not. Where files were joined, a byte order mark can start any line."""
+    with reading(location), opened(location, "rt", encoding="utf-8") as file:
+        yield (line.lstrip("\ufeff") for line in limited(iter(lambda: file.readline(MAX_HELD + 1), ""), MAX_HELD))
+
+
+def limited(lines: Iterable[str], length: int = MAX_ROW) -> Iterator[str]:
+    for number, line in enumerate(lines, start=1):
+        if len(line) > length:
+            raise InputError(f"line {number} is longer than the limit of {length:,} characters")
+        yield line
+
+
+def head_of(lines: Iterable[str]) -> tuple[list[str], Iterator[str]]:
+    """The first lines, which show the format, and then all the lines."""
+    lines, head, size = iter(lines), [], 0
+    for line in itertools.islice(lines, HEAD_LINES):
+        head.append(line[:HEAD_CHARACTERS])
+        if (size := size + len(line)) > HEAD_CHARACTERS:
+            return head, itertools.chain(head[:-1], [line], lines)
+    return head, itertools.chain(head, lines)
+
+
+def joined(lines: Iterable[str]) -> str:
+    whole = io.StringIO()
+    for line in lines:
+        whole.write(line)
+        if whole.tell() > MAX_HELD:
+            raise InputError(f"a list in JSON is read whole, and this is past the limit of {MAX_HELD:,} characters")
+    return whole.getvalue()

@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,24 +11,31 @@ from cyscan.errors import InputError, located
 
 
 def count(text: str) -> int:
-    """A whole number, which may be written as 1e5."""
-    try:
-        if float(text) == int(float(text)):
-            return int(text) if str(text).isdigit() else int(float(text))
-    except (ValueError, OverflowError):
-        pass
-    raise typer.BadParameter(f"expected a whole number, not {text!r}")
+    """A whole number, which may be written as 1e5 or 10^5."""
+    if re.fullmatch("-?[0-9]{1,30}", str(text)):
+        return int(text)
+    from cyscan.catalogs.expressions import real_number
+
+    with suppress(InputError):
+        if (value := real_number(re.sub("(?<=[0-9])_(?=[0-9]{3})", "", text))).is_integer():
+            return int(value)
+    raise typer.BadParameter(f"expected a whole number, such as 50000 or 5e4, not {text!r:.80}")
 
 
 def numbers(text: str | None, option: str) -> list[float] | None:
+    """With commas between them, or else spaces, and in any brackets.
+
+    >>> numbers("{1, 5/2}", "--kahler"), numbers("O(1 −1)", "--hym")
+    ([1.0, 2.5], [1.0, -1.0])
     """
-    >>> numbers("{1, 2.5}", "--kahler")
-    [1.0, 2.5]
-    """
-    try:
-        return None if text is None else [float(part) for part in re.split(r"\s*,\s*|\s+", text.strip("[]{}() "))]
-    except ValueError:
-        raise InputError(f"{option}: expected numbers with commas between them, not {text!r}") from None
+    from cyscan.catalogs.expressions import real_number
+
+    if text is None:
+        return None
+    brackets = re.fullmatch(r"\[(.*)\]|\{(.*)\}|(?:O|(?=.*[,\s]))\(((?:[^()]|\([^()]*+\))*+)\)", text.strip())
+    inner = "".join(brackets.groups("")) if brackets else text
+    with located(option):
+        return [real_number(part.strip()) for part in (inner.split(",") if "," in inner else inner.split() or [""])]
 
 
 def assignments(texts: list[str] | None) -> dict[str, complex]:
@@ -35,11 +43,17 @@ def assignments(texts: list[str] | None) -> dict[str, complex]:
     >>> assignments(["psi=0.5+1I"])
     {'psi': (0.5+1j)}
     """
-    try:
-        pairs = (text.replace(" ", "").split("=") for text in texts or ())
-        return {name: complex(re.sub(r"\*?[iI]$", "j", value)) for name, value in pairs}
-    except ValueError:
-        raise InputError(f"--set: expected a name and a number, as in psi=0.5+0.1j, not {texts}") from None
+    from cyscan.catalogs.expressions import complex_number
+
+    values: dict[str, complex] = {}
+    with located("--set"):
+        for name, equals, value in (map(str.strip, text.partition("=")) for text in texts or ()):
+            if not equals or not name:
+                raise InputError(f"expected a name and a number, as in psi=0.5+0.1j, not {name + equals + value!r:.80}")
+            if name in values:
+                raise InputError(f"{name} is given twice")
+            values[name] = complex_number(value)
+    return values
 
 
 def loaded(geometry: str, seed: int, parameters: list[str] | None, kahler: str | None) -> tuple[Any, Any]:

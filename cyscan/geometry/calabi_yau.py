@@ -15,7 +15,7 @@ from cyscan.geometry.hodge import MAX_FACTORS, cicy_h11
 from cyscan.geometry.intersections import IntersectionForm, projective_form, toric_hypersurface_form
 from cyscan.geometry.kahler import KahlerCone
 from cyscan.geometry.polynomial import MAX_MONOMIALS, Polynomial, monomial_text
-from cyscan.geometry.polytopes import ReflexivePolytope, Triangulations, anticanonical_characters
+from cyscan.geometry.polytopes import ReflexivePolytope, Triangulations, anticanonical_characters, hull_vertices
 from cyscan.geometry.smoothness import check_monomials
 from cyscan.geometry.toric import ToricVariety
 from cyscan.identity import digest, stream
@@ -57,6 +57,8 @@ class CalabiYau:
                     f"the Calabi-Yau condition needs {factor + 1}"
                 )
         ambient = ToricVariety.projective([sum(row) - 1 for row in rows])
+        if ambient.dimension - len(rows[0]) > DIMENSIONS[-1] and all(row[0] == sum(row[1:]) - 1 for row in rows):
+            raise InputError("leave out the first column: the dimensions of the factors follow from the degrees")
         if not all(map(any, zip(*rows))):
             raise InputError("a column of the configuration matrix is zero")
         equations = np.concatenate([np.repeat(np.arange(len(row)), row) for row in rows])
@@ -168,7 +170,7 @@ class CalabiYau:
         if self.polytope_h11 is not None:
             return self.polytope_h11
         try:  # X is birational to Batyrev's model of its Newton polytope
-            return ReflexivePolytope(anticanonical_characters(self.ambient.rays), "M").h11
+            return ReflexivePolytope(hull_vertices(anticanonical_characters(self.ambient.rays)), "M").h11
         except InputError:
             return None
 

@@ -53,6 +53,8 @@ class KahlerCone:
     def checked(self, moduli: Any) -> Floats:
         """The moduli as an array, if they lie strictly inside the cone."""
         t = _numbers(moduli, len(self.ambient.basis), "the Kahler class", "basis divisor")
+        if np.abs(t).max() > MAX_MODULUS:
+            raise OutOfScope(f"the Kahler class {t.tolist()} is past the limit of {MAX_MODULUS:g}; rescale it")
         volumes = self.walls @ t
         if (outside := volumes <= WALL * (np.abs(self.walls) @ np.abs(t))).any():
             wall = outside.argmax()
@@ -60,8 +62,8 @@ class KahlerCone:
                 f"the Kahler class {t.tolist()} is outside the ambient Kahler cone: "
                 f"the curve {self.walls[wall].astype(int).tolist()} has volume {volumes[wall]:.6g}"
             )
-        if np.abs(t).max() > MAX_MODULUS or volumes.min() < 1 / MAX_MODULUS:
-            raise OutOfScope(f"the Kahler class {t.tolist()} is beyond the limits of 1e-12 and 1e12; rescale it")
+        if volumes.min() < 1 / MAX_MODULUS:
+            raise OutOfScope(f"at {t.tolist()} a curve's volume is below the limit of {1 / MAX_MODULUS:g}; rescale it")
         return t
 
 
@@ -73,11 +75,11 @@ def tidied(t: Floats) -> Floats:
 
 def _numbers(values: Any, count: int, what: str, per: str) -> Floats:
     try:
-        array = np.array(values, dtype=float, ndmin=1)
-    except (TypeError, ValueError):
-        raise InputError(f"{what} must be a list of real numbers, not {values!r}") from None
+        array = np.array(np.asarray(values).tolist(), dtype=float, ndmin=1)  # an array would drop imaginary parts
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{what} must be a list of real numbers, not {values!r:.80}") from None
     if not np.isfinite(array).all():
         raise InputError(f"{what} must be finite, not {array.tolist()}")
     if array.shape != (count,):
-        raise OutOfScope(f"{what} needs {count} number{'s' * (count > 1)}, one per {per}, not {array.tolist()}")
+        raise OutOfScope(f"{what} needs {count} number{'s' * (count > 1)}, one per {per}, not {array.tolist()!s:.80}")
     return array

@@ -15,7 +15,8 @@ import numpy as np
 from cyscan.arrays import Ints
 from cyscan.errors import InputError, OutOfScope
 from cyscan.geometry.hodge import batyrev_h11
-from cyscan.geometry.toric import ToricVariety, lattice_vectors
+from cyscan.geometry.polynomial import MAX_MONOMIALS
+from cyscan.geometry.toric import MAX_RAYS, ToricVariety, lattice_vectors
 from cyscan.identity import stream
 
 Triangulations = Literal["first", "all"] | int
@@ -36,13 +37,24 @@ def _cytools() -> Any:
     return cytools
 
 
-def _polar(points: Ints) -> tuple[Ints, Any]:
-    """The vertices of {m : <m, p> >= -1 for all points p}, and whether they are exactly the integers returned."""
-    from scipy.spatial import ConvexHull
+def _hull(points: Ints) -> Any:
+    from scipy.spatial import ConvexHull, QhullError
 
     if np.linalg.matrix_rank(points - points[0]) < points.shape[1]:
         raise InputError(f"the points span fewer than {points.shape[1]} dimensions, so the polytope is not reflexive")
-    hull = ConvexHull(points)
+    try:
+        return ConvexHull(points)
+    except QhullError:
+        raise InputError("the points are in too skew a basis of the lattice; reduce it, for example by LLL") from None
+
+
+def hull_vertices(points: Ints) -> Ints:
+    return points[_hull(points).vertices]
+
+
+def _polar(points: Ints) -> tuple[Ints, Any]:
+    """The vertices of {m : <m, p> >= -1 for all points p}, and whether they are exactly the integers returned."""
+    hull = _hull(points)
     if hull.equations[:, -1].max() > -1e-12:
         raise InputError("the origin is not inside the polytope, so it is not reflexive")
     normals = np.rint(hull.equations[:, :-1] / hull.equations[:, -1:]).astype(np.int64)
@@ -50,14 +62,25 @@ def _polar(points: Ints) -> tuple[Ints, Any]:
     return np.array(sorted(set(map(tuple, normals.tolist())))), exact
 
 
+def _cytools_polytope(vertices: Ints, limit: int, what: str) -> Any:
+    """CYTools lists all lattice points at once, and a reflexive polytope has more of them than its volume.
+
+    Above four dimensions it would call PALP, which ends the process when its fixed arrays are full.
+    """
+    if _hull(vertices).volume > limit:
+        raise OutOfScope(f"the polytope has more than the limit of {limit:,} {what}")
+    return _cytools().Polytope(vertices, backend="ppl", deterministic_glsm_basis=True)
+
+
 def anticanonical_characters(rays: Ints) -> Ints:
     """The lattice points m with <m, v> >= -1 for every ray, in lexicographic order."""
     vertices, exact = _polar(rays)
-    points = (
-        _cytools().Polytope(vertices).points()
-        if exact
-        else box_points(rays, 1, vertices.min(0) - 1, vertices.max(0) + 1)
-    )
+    if exact:
+        points = _cytools_polytope(vertices, MAX_MONOMIALS, "monomials").points()
+    else:
+        points = box_points(rays, 1, vertices.min(0) - 1, vertices.max(0) + 1)
+    if len(points) > MAX_MONOMIALS:
+        raise OutOfScope(f"the polytope has more than the limit of {MAX_MONOMIALS:,} monomials")
     return np.unique(np.asarray(points, dtype=np.int64), axis=0)
 
 
@@ -65,8 +88,10 @@ def box_points(rays: Ints, offsets: Ints | int, low: Ints, high: Ints) -> Ints:
     """The lattice points m from `low` to `high` with <m, v> + offset >= 0 for every ray."""
     if np.prod(high - low + 1.0) > MAX_BOX:
         raise OutOfScope("there are too many monomials to list; if the rays are in a skew basis, reduce it by LLL")
-    box = np.indices(tuple(high - low + 1)).reshape(len(low), -1).T + low
-    return box[(box @ rays.T + offsets >= 0).all(1)]
+    points = np.indices(tuple(high - low + 1)).reshape(len(low), -1).T + low
+    for ray, offset in zip(rays, np.broadcast_to(offsets, len(rays))):
+        points = points[points @ ray + offset >= 0]
+    return points
 
 
 class ReflexivePolytope:
@@ -84,12 +109,12 @@ class ReflexivePolytope:
 
     @cached_property
     def _polytope(self) -> Any:
-        return _cytools().Polytope(self._given, deterministic_glsm_basis=True)
+        return _cytools_polytope(self._given, MAX_RAYS, "lattice points")
 
     @cached_property
     def rays(self) -> Ints:
         """The boundary points that are not inside facets, in CYTools' order: ray i is its point i + 1."""
-        return np.asarray(self._polytope.boundary_points_not_interior_to_facets(), dtype=np.int64)
+        return lattice_vectors(self._polytope.boundary_points_not_interior_to_facets().tolist(), "rays")
 
     @cached_property
     def h11(self) -> int:
@@ -101,7 +126,7 @@ class ReflexivePolytope:
         Triangulations that agree on 2-faces, up to a symmetry of the polytope, give the same family of threefolds, and
         only one of them is returned. A count gives at most that many, and a larger count extends a smaller one.
         """
-        found = [self._polytope.triangulate()]
+        rays, found = self.rays, [self._polytope.triangulate(check_heights=False)]
         if which not in ("first", 1):
             limit = MAX_TRIANGULATIONS + 1 if isinstance(which, str) else which
             found = list(itertools.islice(self._distinct(itertools.chain(found, self._others(which))), limit))
@@ -109,7 +134,7 @@ class ReflexivePolytope:
                 raise OutOfScope(f"more than {MAX_TRIANGULATIONS} triangulations; ask for a count instead of all")
         basis = tuple((np.asarray(self._polytope.glsm_basis()) - 1).tolist())
         fans = [triangulation.simplices()[:, 1:].astype(np.int64) - 1 for triangulation in found]
-        return [ToricVariety(self.rays, basis, fan=fan) for fan in fans]
+        return [ToricVariety(rays, basis, fan=fan) for fan in fans]
 
     def _others(self, which: Triangulations) -> Iterator[Any]:
         if self.rays.shape[1] != 4:
@@ -142,27 +167,30 @@ class ReflexivePolytope:
 
 
 def from_cytools(given: Any) -> tuple[ReflexivePolytope, ToricVariety]:
-    """A CYTools Polytope, taken in the N lattice, or a Triangulation, ToricVariety or CalabiYau with its own fan."""
-    cytools = _cytools()
-    if isinstance(given, cytools.Polytope):
-        polytope = ReflexivePolytope(given.vertices().tolist(), "N")
-        return polytope, polytope.varieties()[0]
+    """A CYTools Polytope, taken in the N lattice, or a Triangulation, ToricVariety or CalabiYau with its own fan.
+
+    Each keeps its own basis, which need not be the one that its vertices would get.
+    """
+    if isinstance(given, _cytools().Polytope):
+        ReflexivePolytope(given.vertices().tolist(), "N")  # any other has no star triangulation by default
+        given = given.triangulate()
     triangulation = given.triangulation() if hasattr(given, "ambient_variety") or hasattr(given, "fan_cones") else given
     if not hasattr(triangulation, "simplices") or getattr(given, "_nef_part", None):
         raise InputError(f"{given!r:.80} is not a polytope, a triangulation or a hypersurface")
     source = triangulation.polytope()
     polytope = ReflexivePolytope(source.vertices().tolist(), "N")
+    if not (triangulation.is_fine() and triangulation.is_star()):
+        raise InputError("the triangulation must be fine and star")
     place = {tuple(ray): index for index, ray in enumerate(polytope.rays.tolist())}
 
-    def indices(labels: Any) -> list[int]:
-        points = [tuple(point) for point in source.points(which=list(labels)).tolist() if any(point)]
-        if not place.keys() >= set(points):
+    def indices(points: Ints) -> list[int]:
+        rays = [tuple(point) for point in points.tolist() if any(point)]
+        if not place.keys() >= set(rays):
             raise InputError("the triangulation uses points inside facets; make it without them")
-        return [place[point] for point in points]
+        return [place[ray] for ray in rays]
 
     basis = given.divisor_basis() if hasattr(given, "divisor_basis") else source.glsm_basis()
     if np.ndim(basis) != 1 or 0 in basis:
         raise InputError("the divisor basis must be made of prime toric divisors")
-    return polytope, ToricVariety.from_fan(
-        polytope.rays.tolist(), list(map(indices, triangulation.simplices())), indices(basis)
-    )
+    cones = [indices(source.points(which=labels.tolist())) for labels in triangulation.simplices()]
+    return polytope, ToricVariety.from_fan(polytope.rays.tolist(), cones, indices(source.points()[basis]))  # not labels

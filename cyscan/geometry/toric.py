@@ -14,6 +14,7 @@ from cyscan.errors import InputError
 
 MAX_COORDINATE = 10_000
 MAX_RAYS = 1_000
+MAX_CONES = 50_000
 MAX_DIMENSION = 6  # of a fan that is given by its cones
 MAX_PROJECTIVE_COORDINATES = 64
 
@@ -34,7 +35,7 @@ class ToricVariety:
     def projective(cls, factors: Sequence[int]) -> Self:
         """P^n1 x P^n2 x ..., with the hyperplane classes as its basis."""
         if not factors or min(factors) < 1:
-            raise InputError(f"each projective factor needs a dimension of at least 1, not {list(factors)}")
+            raise InputError(f"each projective factor needs a dimension of at least 1, not {list(factors)!s:.80}")
         if sum(factors) + len(factors) > MAX_PROJECTIVE_COORDINATES:
             raise InputError(f"the ambient space has more than the limit of {MAX_PROJECTIVE_COORDINATES} coordinates")
         unit = np.split(np.eye(sum(factors), dtype=np.int64), np.cumsum(factors)[:-1])
@@ -66,7 +67,7 @@ class ToricVariety:
             basis = sorted(set(range(count)) - set(cones[volumes == volumes.min()][-1].tolist()))
         others = sorted(set(range(count)) - set(basis))
         if len(basis) != count - dimension or len(others) != dimension or round(np.linalg.det(rays[others])) == 0:
-            raise InputError(f"the divisors {list(basis)} are not a basis")
+            raise InputError(f"the divisors {list(basis)!s:.80} are not a basis")
         variety = cls(rays, tuple(basis), fan=cones)
         variety.curves  # noqa: B018  (checks each wall)
         generic = np.sqrt(np.array([2, 3, 5, 7, 11, 13])[:dimension])
@@ -158,8 +159,8 @@ def lattice_vectors(vectors: Any, what: str) -> Ints:
         raise InputError(f"the {what} must be lists of one length, not of lengths {sorted(lengths)}")
     if not 2 <= min(lengths) <= MAX_DIMENSION:
         raise InputError(f"the {what} must have 2 to {MAX_DIMENSION} entries each, not {min(lengths)}")
-    if what != "cones" and len(vectors) > MAX_RAYS:
-        raise InputError(f"{len(vectors)} {what} are more than the limit of {MAX_RAYS}")
+    if len(vectors) > (limit := MAX_CONES if what == "cones" else MAX_RAYS):
+        raise InputError(f"{len(vectors)} {what} are more than the limit of {limit}")
     if (largest := max(abs(entry) for vector in vectors for entry in vector)) > MAX_COORDINATE:
-        raise InputError(f"the {what} have an entry of size {largest}, above the limit of {MAX_COORDINATE}")
+        raise InputError(f"the {what} have an entry of size {largest!s:.20}, above the limit of {MAX_COORDINATE}")
     return np.array(vectors, dtype=np.int64)

@@ -1,17 +1,16 @@
 """The network inside an ansatz: the paper's perceptron, or the user's own."""
 
 import copy
-import importlib
 import itertools
 import math
 import sys
 from collections.abc import Callable
-from functools import reduce
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
+from cyscan.catalogs.named_code import named_object
 from cyscan.errors import InputError
 from cyscan.metrics.network import second_derivatives
 
@@ -83,8 +82,7 @@ def _imported(name: str) -> nn.Module | Callable[[int, int], nn.Module]:
     """A module in the working folder is found too."""
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
-    module, _, attributes = name.partition(":")
     try:
-        return reduce(getattr, attributes.split("."), importlib.import_module(module))  # type: ignore[return-value]
+        return named_object(name)
     except Exception as error:  # the module is the user's, and may raise anything
         raise InputError(f"network: cannot load {name!r}: {type(error).__name__}: {error}") from None

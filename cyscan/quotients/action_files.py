@@ -12,7 +12,8 @@ from pydantic import Field
 
 from cyscan.arrays import Ints
 from cyscan.catalogs.cicy_lists import CicyRecord, read_cicy_list
-from cyscan.catalogs.documents import Integer, Model, read_document, validate
+from cyscan.catalogs.documents import Model, read_document, validate
+from cyscan.catalogs.geometry_file import Matrix
 from cyscan.catalogs.mathematica import Rule
 from cyscan.errors import InputError, located
 from cyscan.geometry.splitting import threefold_configuration
@@ -26,8 +27,8 @@ MAX_GENERATORS = 16
 
 
 class ActionFile(Model):
-    configuration: Annotated[list[list[Integer]], Field(min_length=1)]
-    group: str
+    configuration: Matrix
+    group: Annotated[str, Field(max_length=100)]
     coordinate_action: list[Any]
     polynomial_action: list[Any]
     # What a search reports beside an action. It is accepted so that its output can be read again, and is not used.
@@ -111,13 +112,17 @@ def read_actions(path: str | os.PathLike[str]) -> list[Action]:
 def read_listed_actions(location: str | os.PathLike[str]) -> Iterator[ListedAction]:
     """Stream the symmetries in `CicyQuotients.m` or `cicylist.m`, free or not. A bad one costs only itself."""
     for record in read_cicy_list(location):
-        if record.problem:
-            yield ListedAction(record.number, None, problem=f"{record.place}: {record.problem}")
-        for index, symmetry in enumerate(record.symmetries if isinstance(record.symmetries, list) else (), start=1):
-            try:
-                yield _listed_action(record, symmetry)
-            except InputError as error:
-                yield ListedAction(record.number, None, problem=f"{record.place}, symmetry {index}: {error}")
+        yield from listed_actions(record)
+
+
+def listed_actions(record: CicyRecord) -> Iterator[ListedAction]:
+    if record.problem:
+        yield ListedAction(record.number, None, problem=f"{record.place}: {record.problem}")
+    for index, symmetry in enumerate(record.symmetries if isinstance(record.symmetries, list) else (), start=1):
+        try:
+            yield _listed_action(record, symmetry)
+        except InputError as error:
+            yield ListedAction(record.number, None, problem=f"{record.place}, symmetry {index}: {error}")
 
 
 def _listed_action(record: CicyRecord, symmetry: Any) -> ListedAction:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from cyscan.arrays import Complexes, Floats
+from cyscan.arrays import Complexes, Floats, Ints
 from cyscan.catalogs.load import load_geometry
 from cyscan.errors import InputError, OutOfScope, located
 from cyscan.geometry.calabi_yau import CalabiYau
@@ -24,6 +24,7 @@ from cyscan.sampling.points import Points
 BLOCK = 4096
 BATCHES = 100
 TOLERANCE = 1e-4
+MAX_PACKING = 20
 
 
 def export_cymetric(points: Points, path: str | os.PathLike[str], validation: float = 0.1) -> None:
@@ -58,14 +59,7 @@ def import_cymetric(path: str | os.PathLike[str], geometry: CalabiYau | Any) -> 
     manifold = load_geometry(geometry)
     count = manifold.ambient.coordinates
     with located(path):
-        try:
-            with np.load(Path(path).expanduser(), allow_pickle=False) as file:
-                features, labels = (
-                    np.concatenate([file[f"{name}_train"], file[f"{name}_val"]]).astype(float) for name in "Xy"
-                )
-                draw = file["draw"].astype(np.int64) if "draw" in file else None
-        except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            raise InputError(f"not a readable cymetric data set: {getattr(error, 'strerror', None) or error}") from None
+        features, labels, draw = _read(Path(path).expanduser())
         if features.shape[1:] != (2 * count,) or labels.shape != (len(features), 2) or not len(features):
             raise InputError(
                 f"X and y have the shapes {features.shape} and {labels.shape}, not (N, {2 * count}) and (N, 2)"
@@ -81,6 +75,20 @@ def import_cymetric(path: str | os.PathLike[str], geometry: CalabiYau | Any) -> 
         draw = np.arange(len(z)) * min(BATCHES, len(z)) // len(z)
     weight = labels[:, 0] * scale / len(z) / math.factorial(manifold.dimension)
     return Points(manifold, z, weight, draw, int(draw[-1]) + 1)
+
+
+def _read(path: Path) -> tuple[Floats, Floats, Ints | None]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            sizes = (entry.file_size for entry in archive.infolist() if entry.filename.startswith(("X_", "y_", "draw")))
+            if sum(sizes) > MAX_PACKING * path.stat().st_size + 10**6:  # random points hardly compress
+                raise ValueError(f"it unpacks to more than the limit of {MAX_PACKING} times its size")
+        with np.load(path, allow_pickle=False) as file:
+            parts = ([file[f"{name}_train"], file[f"{name}_val"]] for name in "Xy")
+            features, labels = (np.concatenate(pair, dtype=float) for pair in parts)
+            return features, labels, file["draw"].astype(np.int64) if "draw" in file else None
+    except Exception as error:  # a damaged archive raises errors of many kinds, and a false header a MemoryError
+        raise InputError(f"not a readable cymetric data set: {getattr(error, 'strerror', None) or error}") from None
 
 
 def _charts(manifold: CalabiYau, z: Complexes, first: int) -> tuple[Complexes, Floats, Complexes]:

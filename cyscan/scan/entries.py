@@ -109,6 +109,13 @@ def entries(job: Job, folder: Path) -> Iterator[Entry]:
             raise InputError("nothing in the list matches")
 
 
+def has_more_than(job: Job, folder: Path, count: int) -> bool:
+    """Whether there are more geometries than that, each family counted once."""
+    if job.geometries.listed:
+        return len(job.geometries.listed) > count
+    return any(itertools.islice(entries(job.model_copy(update={"complex_structure": None}), folder), count, None))
+
+
 def _polytopes(options: KreuzerSkarke, folder: Path) -> Iterator[Entry]:
     if options.file is None:
         sets = ((h11, enumerate(shipped_polytopes(h11), start=1)) for h11 in dict.fromkeys(options.h11 or ()))
@@ -155,7 +162,7 @@ def _cicys(options: Cicys, folder: Path) -> Iterator[Entry]:
 
 def _matrices(record: CicyRecord, options: Cicys) -> list[Member]:
     """The indices depend on the representation; only the Euler number rules a group out for all of them."""
-    manifold = _cicy(record)
+    manifold = record.checked_manifold()
     forms: list[tuple[Any, Member]] = [(manifold, (lambda: manifold, {}))]
     groups = options.allowing if isinstance(options.allowing, list) else None
     if options.allowing:
@@ -167,21 +174,12 @@ def _matrices(record: CicyRecord, options: Cicys) -> list[Member]:
         try:
             found = representations(record.configuration, options.representations.depth)
             for form in itertools.islice(found, 1, options.representations.limit):
-                build = partial(_cicy, replace(record, configuration=form.configuration, c2=None))
+                build = replace(record, configuration=form.configuration, c2=None).checked_manifold
                 forms.append((form.configuration, (build, {"depth": form.depth})))
         except InputError as error:
-            build = partial(_cicy, replace(record, problem=f"it has no representations: {error}"))
+            build = replace(record, problem=f"it has no representations: {error}").checked_manifold
             forms.append((manifold, (build, {"depth": 1})))
     return [member for matrix, member in forms if not options.allowing or allows(matrix, groups)]
-
-
-def _cicy(record: CicyRecord) -> CalabiYau:
-    manifold = record.manifold()
-    for name in ("euler", "h11", "h21"):
-        listed, computed = getattr(record, name), getattr(manifold, name)
-        if None not in (listed, computed) and listed != computed:
-            raise InputError(f"the list has {name} = {listed}, but the matrix gives {computed}")
-    return manifold
 
 
 def _listed(job: Job, folder: Path) -> Iterator[Entry]:

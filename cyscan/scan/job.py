@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 
 from cyscan.arrays import Floats
-from cyscan.catalogs.documents import Integer, Model, OneOrMore, Real
-from cyscan.catalogs.geometry_file import Coefficient
+from cyscan.catalogs.documents import Integer, Model, OneOrMore, Real, folded
+from cyscan.catalogs.geometry_file import Coefficients, Vector
 from cyscan.catalogs.kreuzer_skarke import SHIPPED_H11
-from cyscan.errors import InputError, OutOfScope
+from cyscan.catalogs.load import PREFIXES
+from cyscan.errors import InputError, OutOfScope, suggestion
 from cyscan.geometry import grids
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.geometry.line_bundles import slope_zero_class
@@ -21,17 +22,21 @@ from cyscan.observables.options import Bundles
 
 MAX_KAHLER_POINTS = 100_000_000
 MAX_MEMBERS = 1_000_000
+MAX_OPEN_DEPTH = 6  # of representations with no `limit`, whose number grows about eightfold with each move
 
-Count = Annotated[Integer, Field(ge=1)]
-Numbers = Annotated[list[Integer], OneOrMore, Field(min_length=1)]
-Vector = Annotated[list[Real], OneOrMore, Field(min_length=1)]
-Lowered = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
+Count = Annotated[Integer, Field(ge=1, le=10**18)]
+Numbers = Annotated[list[Integer], Field(min_length=1, fail_fast=True), OneOrMore]
+Seconds = Annotated[Real, Field(le=10**9)]
 
 
 def _triangulations(value: Any) -> Any:
-    if value in ("first", "all") or (type(value) in (int, float) and value in range(1, MAX_TRIANGULATIONS + 1)):
+    if value in ("first", "all"):
         return value
-    raise InputError(f"expected first, all, or a count up to {MAX_TRIANGULATIONS}, not {value!r}")
+    if isinstance(value, str) and value[:1].isalpha():
+        raise InputError(f"expected first, all, or a count, not {value!r:.80}; {suggestion(value, ('first', 'all'))}")
+    if not 1 <= (count := TypeAdapter(Integer).validate_python(value)) <= MAX_TRIANGULATIONS:
+        raise InputError(f"expected first, all, or a count from 1 to the limit of {MAX_TRIANGULATIONS:,}")
+    return count
 
 
 class KreuzerSkarke(Model):
@@ -39,7 +44,7 @@ class KreuzerSkarke(Model):
     h21: Numbers | None = None
     limit: Count | None = None
     file: str | None = None
-    triangulations: Annotated[Literal["first", "all"] | int, BeforeValidator(_triangulations), Lowered] = "first"
+    triangulations: Annotated[Literal["first", "all"] | int, BeforeValidator(_triangulations)] = "first"
 
     @model_validator(mode="after")
     def _shipped(self) -> Self:
@@ -52,7 +57,13 @@ class KreuzerSkarke(Model):
 
 class Representations(Model):
     depth: Annotated[Integer, Field(ge=0, le=20)]
-    limit: Count | None = None  # per CICY
+    limit: Annotated[Integer, Field(ge=1, le=MAX_MEMBERS)] | None = None  # per CICY
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if self.depth > MAX_OPEN_DEPTH and not self.limit:
+            raise InputError(f"a depth above {MAX_OPEN_DEPTH} needs a `limit` on the matrices of each CICY")
+        return self
 
 
 def _groups(value: Any) -> Any:
@@ -68,7 +79,7 @@ class Cicys(Model):
     numbers: Numbers | None = None
     limit: Count | None = None
     file: str | None = None
-    which: Annotated[Literal["original", "favourable", "favorable"], Lowered] | None = Field(None, alias="list")
+    which: Literal["original", "favourable", "favorable"] | None = Field(None, alias="list")
     representations: Representations | None = None
     allowing: Annotated[Literal["any"] | list[str], BeforeValidator(_groups)] | None = None
 
@@ -79,11 +90,23 @@ class Cicys(Model):
         return self
 
 
+def _as_name(geometry: Any) -> Any:
+    """With a space after its colon, YAML reads `cicy: 7862` as a key and a value."""
+    if isinstance(geometry, dict) and len(geometry) == 1:
+        ((key, value),) = geometry.items()
+        if str(key).lower().replace("_", "-").replace("favorable", "favourable") in PREFIXES:
+            return f"{key}:{value}"
+    return geometry
+
+
+Listed = Annotated[list[Annotated[Any, BeforeValidator(_as_name)]], Field(min_length=1), OneOrMore]
+
+
 class Geometries(Model):
     kreuzer_skarke: KreuzerSkarke | None = None
     cicy: Cicys | None = None
-    listed: Annotated[list[Any], OneOrMore, Field(min_length=1)] | None = Field(None, alias="list")
     rows: Annotated[str, Field(min_length=1)] | None = None
+    listed: Listed | None = Field(None, alias="list")
 
     @model_validator(mode="after")
     def _one(self) -> Self:
@@ -141,7 +164,7 @@ class Kahler(Model):
     grid: Count | None = None
     random: Count | None = None
     mesh: Annotated[list[tuple[Real, Real, Count]], Field(min_length=1, max_length=32)] | None = None
-    points: Annotated[list[Vector], Field(min_length=1)] | None = None
+    points: Annotated[list[Vector], Field(min_length=1, fail_fast=True)] | None = None
     line: Line | None = None
     slope_zero: SlopeZero | None = None
     margin: Annotated[Real, Field(gt=0, lt=1)] = 1 / 3
@@ -150,14 +173,14 @@ class Kahler(Model):
     @classmethod
     def _from_word(cls, value: Any) -> Any:
         if isinstance(value, str) and value.lower() != "tip":
-            raise InputError(f"expected tip, or keys such as grid: 5, not {value!r}")
+            raise InputError(f"expected tip, or keys such as grid: 5, not {value!r:.80}")
         return {"tip": True} if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _one(self) -> Self:
         self.the_one_of("tip", "grid", "random", "mesh", "points", "line", "slope_zero", optional=True)
         if self.count > MAX_KAHLER_POINTS:
-            raise InputError(f"{self.count:.3g} points are more than the limit of {MAX_KAHLER_POINTS:,} per geometry")
+            raise InputError(f"{self.count:,} points are more than the limit of {MAX_KAHLER_POINTS:,} per geometry")
         return self
 
     @property
@@ -208,9 +231,9 @@ def rounded(moduli: Iterable[float]) -> list[str]:
 
 
 class ComplexStructure(Model):
-    random: Annotated[Count, Field(le=MAX_MEMBERS)] | None = None
+    random: Annotated[Integer, Field(ge=1, le=MAX_MEMBERS)] | None = None
     parameter: str | None = None
-    values: Annotated[list[Coefficient], OneOrMore, Field(min_length=1)] | None = None
+    values: Coefficients | None = None
     line: Line | None = None
 
     @model_validator(mode="after")
@@ -222,6 +245,10 @@ class ComplexStructure(Model):
         return self
 
     @property
+    def count(self) -> int:
+        return self.line.count if self.line else self.random or len(self.values or ())
+
+    @property
     def parameter_values(self) -> list[complex]:
         return [
             complex(*value) for value in (self.line.points(range(self.line.count)) if self.line else self.values or ())
@@ -229,14 +256,17 @@ class ComplexStructure(Model):
 
 
 def _stage_table(stages: Any) -> Any:
-    """Stages may also be listed by name alone."""
-    if isinstance(stages, str | list) and all(isinstance(name, str) for name in stages):
-        return {name: {} for name in ([stages] if isinstance(stages, str) else stages)}
-    return (
-        {name: {} if options is None else options for name, options in stages.items()}
-        if isinstance(stages, dict)
-        else stages
-    )
+    """Stages may also be a list, each by its name alone or with its options."""
+    items = stages if isinstance(stages, list | tuple) else [stages]
+    if not all(isinstance(item, str | dict) for item in items):
+        raise InputError(f"expected names of stages, alone or with their options, not {stages!r:.80}")
+    table: dict[str, Any] = {}
+    for item in items:
+        for written, options in ({item: None} if isinstance(item, str) else item).items():
+            if (name := written if ":" in str(written) else folded(str(written))) in table:
+                raise InputError(f"the stage {name!r:.80} is given twice")
+            table[name] = {} if options is None else options
+    return table
 
 
 class Job(Model):
@@ -248,8 +278,8 @@ class Job(Model):
     stages: Annotated[dict[str, dict[str, Any]], BeforeValidator(_stage_table), Field(min_length=1)] = Field(
         default_factory=lambda: _stage_table("topology")
     )
-    timeout: Annotated[Real, Field(gt=0)] | None = None  # seconds on the clock for one stage of one row
-    patience: Annotated[Real, Field(ge=0)] = 3600  # seconds for which a store that is full or away is waited for
+    timeout: Annotated[Seconds, Field(gt=0)] | None = None  # seconds on the clock for one stage of one row
+    patience: Annotated[Seconds, Field(ge=0)] = 3600  # seconds for which a store that is full or away is waited for
     gpus: Annotated[Real, Field(ge=0.001, le=1)] | None = None  # a worker's share of one
 
     @model_validator(mode="after")

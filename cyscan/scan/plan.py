@@ -15,7 +15,15 @@ from cyscan.catalogs.documents import read_document, validate
 from cyscan.errors import InputError, OutOfScope, located
 from cyscan.identity import digest
 from cyscan.metrics.budget import MIN_POINTS
-from cyscan.scan.entries import Entry, catalogue_stamps, entries, entry_columns, expected_members, selection
+from cyscan.scan.entries import (
+    Entry,
+    catalogue_stamps,
+    entries,
+    entry_columns,
+    expected_members,
+    has_more_than,
+    selection,
+)
 from cyscan.scan.gates import gates
 from cyscan.scan.job import Job
 from cyscan.scan.stages import Stage, find_stage, ordered_stages
@@ -30,6 +38,8 @@ SHARD_ROWS = 8192
 FIRST_ENTRIES, MOST_ENTRIES = 64, 2048  # per shard: small scans spread over the workers, and large ones make few files
 DOUBLING_SHARDS = 256  # see Plan._rows_in
 SAMPLE_ENTRIES = 256
+MAX_ROWS, MAX_SHARDS = 10**10, 10**7
+QUICK_ENTRIES = 200_000  # that are counted to see whether a job is within those
 
 FIRST_COLUMNS = {"id": str, "source": str, "status": str, "reason": str}
 CORE_COLUMNS: dict[str, Any] = {"dimension": int, "h11": int, "h21": int, "euler": int, "favourable": bool}
@@ -82,6 +92,7 @@ class Plan:
             if "metric" in plan.options and plan.options["sample"]["points"] < MIN_POINTS:
                 raise InputError(f"stages: sample: checking a metric takes at least {MIN_POINTS} points")
             plan.description, plan.gpus  # noqa: B018
+            plan._check_size()
             next(entries(checked, folder))
         if checked.geometries.listed:
             plan.extent  # noqa: B018
@@ -209,7 +220,8 @@ class Plan:
         with located(self.path):
             for shard in self.shards():
                 keys.append(self.key(shard))
-                rows += shard.size
+                if (rows := rows + shard.size) > self._most_rows:
+                    raise self._too_large()
                 for entry in shard.entries if shard.kahler.start == 0 else ():
                     geometries, own_classes = geometries + 1, own_classes or entry.own_class
                     if len(sample) < SAMPLE_ENTRIES:
@@ -218,6 +230,20 @@ class Plan:
                         sample[place] = entry
         rng.shuffle(sample)
         return Extent(geometries, rows, keys, own_classes, sample)
+
+    @cached_property
+    def _most_rows(self) -> int:
+        return min(MAX_ROWS, MAX_SHARDS * self._shard_rows[1])
+
+    def _too_large(self) -> InputError:
+        return InputError(f"the job has more than the limit of {self._most_rows:,} rows for its stages; split it")
+
+    def _check_size(self) -> None:
+        """Counts that are each within their limit can multiply to more shards than could be listed."""
+        members = self.job.complex_structure.count if self.job.complex_structure else 1
+        room = self._most_rows // (self.job.kahler.count * members)
+        if room < QUICK_ENTRIES and has_more_than(self.job, self.folder, room):
+            raise self._too_large()
 
     def _check_classes(self) -> None:
         """A listed class that suits none of the listed geometries is a mistake."""

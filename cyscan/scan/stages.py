@@ -9,13 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
 from cyscan.arrays import Floats
 from cyscan.catalogs.documents import leaves, validate
+from cyscan.catalogs.named_code import named_object
 from cyscan.errors import InputError, located, suggestion
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.scan.job import Kahler
@@ -108,7 +108,7 @@ def built_in_stages() -> dict[str, Stage]:
 
 def find_stage(name: str, folder: Path) -> Stage:
     """A built-in stage, or `module:name`. A module beside the job file is found too."""
-    module, colon, attribute = name.partition(":")
+    module, colon, _ = name.partition(":")
     if not colon:
         if name not in built_in_stages():
             raise InputError(f"unknown stage {name!r}; {suggestion(name, built_in_stages())}")
@@ -116,7 +116,7 @@ def find_stage(name: str, folder: Path) -> Stage:
     if module == "__main__":
         raise InputError(f"workers cannot import the stage {name!r}; move it into a module")
     try:
-        stage = getattr(_imported(module, folder), attribute)
+        stage = _imported(name, folder)
     except Exception as error:  # the module is the user's, and may raise anything
         raise InputError(f"cannot load the stage {name!r}: {type(error).__name__}: {error}") from None
     if not isinstance(stage, Stage):
@@ -124,18 +124,18 @@ def find_stage(name: str, folder: Path) -> Stage:
     return stage
 
 
-def _imported(module: str, folder: Path) -> ModuleType:
+def _imported(name: str, folder: Path) -> Any:
     """Two jobs that one process runs may each have a module of the same name beside them."""
     for other in _job_folders - {folder}:
         _job_folders.remove(other)
         sys.path[:] = [entry for entry in sys.path if entry != str(other)]
-        for name, loaded in list(sys.modules.items()):
-            if getattr(loaded, "__dict__", {}).get("__file__") == str(other / f"{name}.py"):
-                del sys.modules[name]
+        for module, loaded in list(sys.modules.items()):
+            if getattr(loaded, "__dict__", {}).get("__file__") == str(other / f"{module}.py"):
+                del sys.modules[module]
     if str(folder) not in sys.path:
         _job_folders.add(folder)
         sys.path.append(str(folder))
-    return importlib.import_module(module)
+    return named_object(name)
 
 
 def ordered_stages(asked: Mapping[str, Options], folder: Path) -> dict[str, dict[str, Any]]:
@@ -180,9 +180,14 @@ def _ordered(asked: Mapping[str, Options], folder: Path, before: Mapping[str, li
 
 def _checked_options(stage: Stage, options: dict[str, Any]) -> dict[str, Any]:
     if stage.options:
-        return validate(stage.options, options).model_dump(mode="json", exclude_none=True)
+        return validate(stage.options, options, also=["where"]).model_dump(mode="json", exclude_none=True)
+    signature = inspect.signature(stage.function)
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
+        known = [*list(signature.parameters)[1:], "where"]
+        if unknown := options.keys() - known:
+            raise InputError(f"unknown key {min(unknown)!r}; {suggestion(min(unknown), known)}")
     try:
-        inspect.signature(stage.function).bind(None, **options)
+        signature.bind(None, **options)
         return json.loads(json.dumps(options, allow_nan=False))  # as the study will keep them
     except (TypeError, ValueError) as error:
         raise InputError(str(error)) from None

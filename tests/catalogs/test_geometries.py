@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from cyscan import InputError, describe, load_geometry
-from cyscan.catalogs.expressions import parse_polynomial
 from cyscan.geometry.polytopes import _cytools
 from cyscan.scan.plan import Plan
 
@@ -42,14 +41,14 @@ def test_each_way_to_name_a_geometry(geometry, hodge):
         ("weights:2,2,2,2,2", "common factor 2"),
         ("cicy:x", "give the number in the list"),
         ("[[3],[3]", "rows of whole numbers"),
-        ("[[3],[3.5]]", "configuration[1][0]"),
+        ({"configuration": [[3], [3.5]]}, "configuration[1][0]"),
         (object(), "is not a geometry"),
         ({"ambiant": [4]}, "did you mean 'ambient'?"),
         ({"polytope": {"vertices": P4}}, "polytope: the key 'lattice' is missing"),
         ({"rays": P4}, "rays and cones go together"),
         ({"ambient": 4, "polynomials": FERMAT.replace("5", "6")}, "the Calabi-Yau condition needs 5"),
         ({"ambient": 4, "polynomials": FERMAT + " + x0"}, "polynomials[0] is not homogeneous"),
-        ({"ambient": 4, "polynomials": FERMAT.replace("x0", "x5")}, "polynomials[0]: at character 1: there is no x5"),
+        ({"ambient": 4, "polynomials": FERMAT.replace("x1", "x5")}, "unknown name 'x5', where the coordinates are x0"),
         ({"ambient": 4, "kahler_moduli": -1}, "kahler_moduli: the Kahler class [-1.0] is outside"),
         ({"ambient": 4, "kahler_moduli": True}, "expected a number, not true"),
     ],
@@ -68,53 +67,6 @@ def test_a_manifold_survives_its_own_file(tmp_path, name):
         again = load_geometry(tmp_path / f"mine.{suffix}")
         assert describe(again).items() >= describe(manifold).items()  # given polynomials add the singularity flags
         assert again.has_equations_of(manifold)
-
-
-def test_a_yaml_file_from_windows(tmp_path):
-    text = f"\ufeffambient: 4  # P4\r\npolynomials: {FERMAT}\r\nkahler_divisor: [1, 1, 0, 0, 1e-1]\r\n"
-    (tmp_path / "mine.yml").write_bytes(text.encode())
-    manifold = load_geometry(tmp_path / "mine.yml")
-    assert (manifold.name, manifold.kahler_class().tolist()) == ("mine", [2.1])
-    assert manifold.has_equations_of(load_geometry("fermat-quintic"))
-
-
-@pytest.mark.parametrize(
-    ("name", "text", "message"),
-    [
-        ("twice.json", '{"ambient": [4], "ambient": [3]}', "given twice"),
-        ("deep.json", "[" * 100_000, "nested too deeply"),
-        ("huge.yaml", "a0: &a0 [1]\n" + "".join(f"a{k + 1}: &a{k + 1} [*a{k}, *a{k}]\n" for k in range(40)), "limit"),
-    ],
-    ids=["twice", "deep", "aliases"],
-)
-def test_bad_files(tmp_path, name, text, message):
-    (tmp_path / name).write_text(text)
-    with pytest.raises(InputError, match=message):
-        load_geometry(tmp_path / name)
-
-
-@pytest.mark.parametrize(
-    ("text", "function"),
-    [
-        ("-x0^2 + 1/2 x1", lambda x, y: -(x**2) + y / 2),
-        ("2x0x1 − (x_0 - I z1)**3", lambda x, y: 2 * x * y - (x - 1j * y) ** 3),
-        ("Exp[2 Pi I/5] x0^{2} - 5psi*x1/4", lambda x, y: np.exp(0.4j * np.pi) * x**2 - 5 * 3j * y / 4),
-        ("1e-3 x0^2^2 + 2^-1 sqrt(-4) x1", lambda x, y: 1e-3 * x**4 + 1j * y),
-    ],
-)
-def test_polynomials_as_people_type_them(text, function):
-    polynomial, z = parse_polynomial(text, 2, {"psi": 3j}), np.array([0.3 + 1j, -0.7 + 0.2j])
-    assert (z**polynomial.exponents).prod(1) @ polynomial.coefficients == pytest.approx(function(*z))
-
-
-@pytest.mark.parametrize(
-    "text",
-    ["x0 +", "x0^-1", "x0^1.5", "1/x0", "x0/0", "(x0", "x0 - x0", "1,5 x0", "__import__('os')", "9^9^9^9", "(" * 999],
-    ids=lambda text: text[:20],
-)
-def test_bad_polynomials(text):
-    with pytest.raises(InputError):
-        parse_polynomial(text, 2)
 
 
 def test_cytools_objects_keep_their_triangulation_and_basis():

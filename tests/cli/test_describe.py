@@ -28,8 +28,8 @@ def test_text_has_a_line_per_value():
     [
         ("bicubic --kahler=1,-1", "--kahler: the Kahler class [1.0, -1.0] is outside the ambient Kahler cone"),
         ("bicubic --kahler=1", "--kahler: the Kahler class needs 2 numbers"),
-        ("bicubic --kahler=1,nan", "must be finite"),
-        ("bicubic --kahler=one", "--kahler: expected numbers"),
+        ("bicubic --kahler=1,nan", "expected a number, not 'nan'"),
+        ("bicubic --kahler=one", "--kahler: expected a number, not 'one'"),
         ("dwork-quintic --set=psi", "--set: expected a name and a number"),
         ("dwork-quintic --set=phi=1", "no polynomial has the parameter 'phi'"),
         ("bicubik", "did you mean 'bicubic'?"),

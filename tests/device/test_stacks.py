@@ -114,7 +114,7 @@ def test_bad_input_is_refused_before_any_fit(cases, more, cause):
 
 
 def test_the_benchmark_needs_only_pytorch_numpy_scipy_and_numba():
-    absent = "pydantic flint ruamel threadpoolctl rich typer igraph cytools zarr ray fsspec pandas psutil"
+    absent = "pydantic flint yaml threadpoolctl rich typer igraph cytools zarr ray fsspec pandas psutil"
     script = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
     code = f"import runpy, sys; sys.modules |= dict.fromkeys({absent.split()})\n"
     code += f"runpy.run_path({str(script)!r}, run_name='__main__')"
