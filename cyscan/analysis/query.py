@@ -8,16 +8,16 @@ import pyarrow as pa
 
 from cyscan.analysis.columns import Column, schema_of
 from cyscan.analysis.groups import Grouping
-from cyscan.analysis.shards import over_shards
+from cyscan.analysis.shards import Batch, batched, over_batches
 from cyscan.analysis.sorting import best, sorted_pieces
-from cyscan.errors import InputError, StoreError, located
+from cyscan.errors import InputError, located
 from cyscan.store.expressions import Terms, checked_limit, directed, known_as, split
 from cyscan.store.filters import Condition
 from cyscan.store.study import MAIN, StudyStore
 
 FEW = 1000  # up to this limit, a sort first finds the shards that hold its answer
 
-Reader = Callable[[Sequence[str]], pa.Table]  # these columns of one shard
+Reader = Callable[[Sequence[str]], pa.Table]  # these columns of some rows
 
 
 class Query:
@@ -66,34 +66,35 @@ class Query:
 
     def batches(self) -> Iterator[pa.Table]:
         """The answer in pieces, from the shards that are finished now."""
-        shards = self.store.finished_shards()
+        batches = batched(self.store, [self.name], self.store.finished_shards())
         if self.grouping:
-            groups = self.grouping.results(over_shards(partial(self._partial, self.grouping), shards))
+            groups = self.grouping.results(over_batches(partial(self._partial, self.grouping), batches))
             pieces: Iterator[pa.Table] = map(self._among, groups)
         else:
             if self._order and self.limit is not None and self.limit <= FEW:
-                leaders = sorted_pieces(over_shards(self._leaders, shards), self._order, self.limit)
+                leaders = sorted_pieces(over_batches(self._leaders, batches), self._order, self.limit)
                 shards = sorted({shard for piece in leaders for shard in piece["shard"].to_pylist()})
-            pieces = over_shards(self.read, shards)
+                batches = batched(self.store, [self.name], shards)
+            pieces = over_batches(self.read, batches)
         return (piece.select(self.schema.names) for piece in sorted_pieces(pieces, self._order, self.limit))
 
     def table(self) -> pa.Table:
         return pa.concat_tables([self.schema.empty_table(), *self.batches()])
 
-    def read(self, shard: int) -> pa.Table:
-        """One shard's matching rows, with their sort keys."""
-        return self._answer(reader(self.store, shard, self.name))
+    def read(self, shards: Sequence[int]) -> pa.Table:
+        """The matching rows of these shards, with their sort keys."""
+        return self._answer(Batch(self.store, self.name, shards).read)
 
     def _among(self, groups: pa.Table) -> pa.Table:
         return self._answer(lambda columns: groups)
 
-    def _leaders(self, shard: int) -> pa.Table:
-        places = self._places(reader(self.store, shard, self.name))
-        return places.append_column("shard", pa.repeat(shard, len(places)))
+    def _leaders(self, shards: Sequence[int]) -> pa.Table:
+        places = self._places((batch := Batch(self.store, self.name, shards)).read)
+        return places.append_column("shard", pa.array(batch.shard_of_row).take(places["place"]))
 
-    def _partial(self, grouping: Grouping, shard: int) -> pa.Table:
+    def _partial(self, grouping: Grouping, shards: Sequence[int]) -> pa.Table:
         reads = grouping.reads | (self.where.columns if self.where else set())
-        rows = reader(self.store, shard, self.name)(sorted(reads))
+        rows = Batch(self.store, self.name, shards).read(sorted(reads))
         return grouping.partial(rows.filter(self.where.values(rows)) if self.where else rows)
 
     def _places(self, read: Reader) -> pa.Table:
@@ -112,15 +113,6 @@ class Query:
             rows = rows.take(places["place"]) if self._kept or self.limit is not None else rows
             values = [column.values(rows) for column in self._columns]
         return pa.table(dict(zip(self.schema.names, values)) | {name: places[name] for name, _ in self._order})
-
-
-def reader(store: StudyStore, shard: int, table: str) -> Reader:
-    try:
-        file = store.open_shard(shard, table)
-    except StoreError:
-        store.check()  # a node of the cluster may not see the study at all
-        raise
-    return lambda columns: file.read(list(columns) or ["id"], use_threads=False)  # no columns, no rows
 
 
 def _reads(columns: Sequence[Column]) -> set[str]:

@@ -26,7 +26,7 @@ def _first_rows(pieces: Iterable[pa.Table], limit: int | None) -> Iterator[pa.Ta
 
 
 def _gathered(pieces: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """Small pieces joined up, since a study of costly rows has a shard for each."""
+    """Small pieces joined up, as a filter leaves them."""
     held, size = [], 0
     for piece in pieces:
         held.append(piece)

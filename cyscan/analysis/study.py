@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-
+from cyscan.analysis.export import WRITERS, format_of, frame, new_file
 from cyscan.analysis.query import Query
+from cyscan.analysis.shards import batched
 from cyscan.errors import InputError
 from cyscan.store.expressions import Terms
 from cyscan.store.places import Location
@@ -45,12 +45,10 @@ class Study:
         They are `where`, `columns`, `sort`, `limit`, `group`, `aggregate`, `having` and `run`.
         """
         self._warn_if_unfinished()
-        return _frame(self.query(name, **options).table())
+        return frame(self.query(name, **options).table())
 
     def export(self, path: str | os.PathLike[str], name: str | None = None, **options: Any) -> None:
         """Stream what `table` would give into a new .csv, .json or .parquet file."""
-        from cyscan.analysis.export import WRITERS, format_of, new_file
-
         self._warn_if_unfinished()
         write, query = WRITERS[format_of(path)], self.query(name, **options)
         with new_file(path) as out:
@@ -69,15 +67,16 @@ class Study:
         return Query(self.store, name, f"{rows} and ({where})" if where else rows, **options)
 
     def dask(self, name: str = MAIN, *, where: str | None = None) -> "dask.dataframe.DataFrame":
-        """A lazy table with a partition per shard, for studies larger than memory."""
+        """A lazy table for studies larger than memory."""
         import dask
         import dask.dataframe
 
         self._warn_if_unfinished()
-        empty = _frame(Query(self.store, name, where).schema.empty_table())
-        shards: Sequence[int | None] = self.store.finished_shards() or (None,)
+        query = Query(self.store, name, where)
+        batches = batched(self.store, [query.name], self.store.finished_shards()) or [[]]
         with dask.config.set({"dataframe.convert-string": False}):  # it would turn the lists into text
-            return dask.dataframe.from_map(_partition, shards, args=(self.store, name, where), meta=empty)
+            empty = frame(query.schema.empty_table())
+            return dask.dataframe.from_map(_partition, batches, args=(self.store, name, where), meta=empty)
 
     def metric(self, row: str | None = None, *, run: str | None = None) -> "FittedMetric":
         """The metric of the row with this `id`, or with this `metric_key` in any table, or of an MLflow run."""
@@ -141,24 +140,11 @@ class Study:
 
 
 def _partition(
-    shard: int | None, store: StudyStore, name: str, where: str | None, columns: Any = None
+    shards: Sequence[int], store: StudyStore, name: str, where: str | None, columns: list[str]
 ) -> "pandas.DataFrame":
-    single = isinstance(columns, str)
-    query = Query(store, name, where, [columns] if single else columns)
-    frame = _frame(query.schema.empty_table() if shard is None else query.read(shard))
-    return frame[columns] if columns is not None else frame
-
-
-def _frame(table: pa.Table) -> "pandas.DataFrame":
-    """Whole numbers and truth values stay so where some are missing, and lists are Python's."""
-    import pandas
-
-    lists = [field.name for field in table.schema if pa.types.is_list(field.type)]
-    kinds = {pa.int64(): pandas.Int64Dtype(), pa.bool_(): pandas.BooleanDtype()}
-    frame = table.drop_columns(lists).to_pandas(types_mapper=kinds.get)
-    return frame.assign(**{name: pandas.Series(table[name].to_pylist(), dtype=object) for name in lists})[
-        table.column_names
-    ]
+    """Dask names the columns that it needs, which may be none."""
+    query = Query(store, name, where, columns or "id")
+    return frame(query.read(shards) if shards else query.schema.empty_table())[columns]
 
 
 def open_study(folder: Location) -> Study:

@@ -34,7 +34,7 @@ def place(location: Location) -> Place:
 
 
 def listing(folder: Place) -> Iterator[tuple[str, str]]:
-    """Each file below the folder: its name from there, and a stamp that changes when the file is written."""
+    """Each file below the folder: its name from there, and a stamp of its size and of when or what was written."""
     return folder.listing() if isinstance(folder, S3Path) else _files(str(folder), "")
 
 

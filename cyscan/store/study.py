@@ -204,8 +204,12 @@ class StudyStore:
         return self.folder / "tables" / table / f"{index // SHARDS_PER_FOLDER:06d}" / f"{index:09d}.parquet"
 
     def finished_shards(self) -> list[int]:
-        names = (SHARD_FILE.fullmatch(name) for name, _ in listing(self.folder / "tables" / MAIN))
-        return sorted(int(name[1]) for name in names if name)
+        return sorted(self.shard_sizes(MAIN))
+
+    def shard_sizes(self, table: str) -> dict[int, int]:
+        """The bytes of each file of a table."""
+        files = ((SHARD_FILE.fullmatch(name), stamp) for name, stamp in listing(self.folder / "tables" / table))
+        return {int(name[1]): int(stamp.split()[0]) for name, stamp in files if name}
 
     def open_shard(self, index: int, table: str = MAIN) -> pq.ParquetFile:
         """The file, once it is known to be whole and to belong here. It also has the columns of the bookkeeping."""

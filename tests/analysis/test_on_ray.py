@@ -7,7 +7,7 @@ import pytest
 from scan.scanning import completed
 
 import cyscan
-from cyscan.analysis.shards import over_shards
+from cyscan.analysis.shards import over_batches
 from cyscan.scan import dask_on_ray
 
 
@@ -31,7 +31,7 @@ def main(folder):
         assert [study.query(**options).table() for options in queries] == expected
         assert study.dask().groupby("status").sigma.count().compute().to_dict() == {"ok": 4, "failed": 2, "skipped": 0}
         with pytest.raises(cyscan.CyscanError, match=r"^\S.*000000099.parquet is missing"):
-            list(over_shards(study.query().read, [99]))
+            list(over_batches(study.query().read, [[99]]))
         ray.util.placement_group([{"CPU": 1}]).wait(600)  # as a scan holds it
         while ray.available_resources().get("CPU"):
             time.sleep(0.1)

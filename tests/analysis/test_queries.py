@@ -28,6 +28,11 @@ def study(tmp_path_factory):
     return scan_here(job, folder / "study")
 
 
+@pytest.fixture(autouse=True)
+def several_batches(monkeypatch):
+    monkeypatch.setattr("cyscan.analysis.shards.BATCH_SHARDS", 4)
+
+
 @pytest.fixture(scope="module")
 def rows(study):
     return json.loads(command("query", study.store.folder, "--json").out)
@@ -196,7 +201,7 @@ def test_an_empty_answer_keeps_its_shape(study):
 
 def test_dask_gives_the_same_table(study):
     lazy, table = study.dask(), study.table()
-    assert lazy.npartitions == 30
+    assert (lazy.npartitions, len(lazy), len(lazy[[]].compute())) == (8, 60, 60)
     pandas.testing.assert_frame_equal(lazy.compute().reset_index(drop=True), table)
     assert lazy.volume.sum().compute() == pytest.approx(table.volume.sum())
     assert lazy.groupby("status").kahler_index.max().compute().to_dict() == {"ok": 59, "skipped": 5}
@@ -299,6 +304,14 @@ def test_text_formats_give_back_every_value():
     export.write_json([table], table.schema, out := io.BytesIO())
     export.write_csv([table], table.schema, out)
     assert out.getvalue() == b'[{"x": null},\n{"x": null},\n{"x": null}]\nx\nnan\ninf\n""\n'
+
+
+def test_pandas_gets_every_list(study, rows):
+    table = study.table()
+    for name in ("rays", "intersection_numbers", "configuration", "curve_volumes"):
+        assert list(table[name]) == [row[name] for row in rows]
+    lists = [[[1], []], [[1], []], [[], [1]], None, None, [], [[None]], [None], [[1]], [[1]]]
+    assert list(export.frame(pa.table({"x": lists}).slice(1)).x) == lists[1:]
 
 
 def test_export_from_python(study, rows, tmp_path):

@@ -76,7 +76,7 @@ def test_a_summary_does_not_depend_on_how_the_shards_are_batched(survey, monkeyp
     for name, value in {"SAMPLE": 3, "CONE_POINTS": 1, "CURVES": 2, "EXTREMES": 2}.items():
         monkeypatch.setattr(summary, name, value)
     whole = summary.summarise(survey.store, survey.store.finished_shards())
-    monkeypatch.setattr(summary, "BATCH_SHARDS", 1)
+    monkeypatch.setattr("cyscan.analysis.shards.BATCH_SHARDS", 1)
     for name, table in summary.summarise(survey.store, survey.store.finished_shards()).items():
         if name != "statistics":
             assert sorted(map(repr, table.to_pylist())) == sorted(map(repr, whole[name].to_pylist())), name

@@ -13,9 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cyscan.analysis.query import reader
 from cyscan.analysis.report.quantities import Quantities
-from cyscan.analysis.shards import over_shards
+from cyscan.analysis.shards import Batch, batched, over_batches
 from cyscan.analysis.sorting import best
 from cyscan.identity import digest
 from cyscan.store.study import MAIN, StudyStore
@@ -27,7 +26,6 @@ CURVES = 60  # of each table
 LISTED = 12  # rows of each further table
 EXTREMES = 5
 REASONS = 10_000
-BATCH_ROWS, BATCH_SHARDS = 25_000, 64
 
 GEOMETRY = ("source", "triangulation", "depth", "seed", "parameter_re", "parameter_im")  # these tell manifolds apart
 _QUOTIENT = ("source", "group", "smooth", "h11", "h21")
@@ -37,11 +35,9 @@ Summary = dict[str, pa.Table]
 
 
 def summarise(store: StudyStore, shards: Sequence[int]) -> Summary:
-    size = max(1, min(BATCH_SHARDS, BATCH_ROWS * store.header["shards"] // max(1, store.header["rows"])))
-    batches = [shards[start : start + size] for start in range(0, len(shards), size)]
     function = partial(_of_shards, store, Quantities(store.schema()))
     summary = function([])
-    parts = over_shards(function, batches)
+    parts = over_batches(function, batched(store, store.header["tables"], shards))
     while window := list(itertools.islice(parts, 8)):
         summary = {name: _shrunk(name, pa.concat_tables(one[name] for one in (summary, *window))) for name in summary}
     return summary
@@ -51,7 +47,7 @@ def _of_shards(store: StudyStore, quantities: Quantities, shards: Sequence[int])
     def read(table: str, wanted: set[str]) -> pa.Table:
         empty = store.schema(table).append(pa.field("_done", pa.string())).empty_table()
         names = [name for name in empty.column_names if name in wanted]
-        return pa.concat_tables([empty.select(names), *(reader(store, shard, table)(names) for shard in shards)])
+        return Batch(store, table, shards).read(names) if shards else empty.select(names)
 
     texts = {"id", "status", "reason", "kahler_moduli", "mori_generators", "metric_key", "model", "verdict", "_done"}
     parts = _of_main(read(MAIN, quantities.reads | texts | set(GEOMETRY)), quantities)
