@@ -1,8 +1,10 @@
 """CPU seconds and peak memory of all that reads a study: `queries.py STUDY [NAME ...]`.
 
-Cold is a new process, with start-up and exit. Warm is the same call again in that process. `sync` writes to the study.
+Cold is a new process, with start-up and exit. Warm is the same call again in that process, unless it is long.
+`sync` writes to the study.
 """
 
+import math
 import os
 import subprocess
 import sys
@@ -42,11 +44,13 @@ def command(*arguments):
     for name in os.listdir():
         os.remove(name)
 
-for _ in range(2):
+def timed():
     start = time.process_time()
     with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
         {}
-print(time.process_time() - start)
+    return time.process_time() - start
+
+print(timed() if timed() < 8 else 0)
 """
 
 
@@ -66,7 +70,7 @@ def main(study: str, *names: str) -> None:
             printed.seek(0)
             warm = float(printed.read())
         cold = usage.ru_utime + usage.ru_stime - warm
-        print(f"{name:16} cold {cold:5.1f}  warm {warm:5.2f}  {usage.ru_maxrss / 1024:5.0f} MB", flush=True)
+        print(f"{name:16} cold {cold:5.1f}  warm {warm or math.nan:5.2f}  {usage.ru_maxrss / 1024:5.0f} MB", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """The `cyscan` command. Each command parses, calls the library and prints, and imports only what it needs."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -44,6 +46,8 @@ def _options(
 def main() -> None:
     """Exit with status 2 on bad input and 1 on any other error, each with one line on standard error."""
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # idle threads of BLAS would spin, and count as CPU time
+    gc.set_threshold(5000, 10, 50)  # a short command would spend a quarter of its time collecting, in imports
+    atexit.register(gc.freeze)  # and at exit
     try:
         sys.exit(app(prog_name="cyscan", standalone_mode=False) or 0)
     except typer.TyperException as error:

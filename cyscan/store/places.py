@@ -30,6 +30,8 @@ def place(location: Location) -> Place:
     names = [name for name in url[2].split("/") if name]
     if url[1].lower() != "s3" or not names or not re.fullmatch(r"[\w.-]+", names[0]) or {".", ".."} & set(names):
         raise InputError(f"expected a folder or s3://BUCKET/PREFIX, not {os.fspath(location)}")
+    if re.search(r"[\\\x00-\x1f\x7f]", url[2]):  # some servers take a backslash for a slash
+        raise InputError(f"an address on S3 cannot hold a backslash or a control character: {os.fspath(location)!r}")
     return S3Path(names[0], "/".join(names[1:]))
 
 

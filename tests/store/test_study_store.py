@@ -131,6 +131,8 @@ def test_an_address_is_no_folder_and_a_tilde_may_be_part_of_a_name(tmp_path, mon
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match="not the address"):
         new_folder(Path("s3://bucket/metric"))
+    with pytest.raises(InputError, match="backslash"):
+        StudyStore("s3://bucket/a\\b")
     assert StudyStore(new_folder("~no such user")).folder == tmp_path / "~no such user"
 
 
