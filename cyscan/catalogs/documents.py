@@ -58,6 +58,8 @@ def read_document(path: Path) -> Any:
         raise InputError(f"cannot read the file: {getattr(error, 'strerror', error)}") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"the file is larger than the limit of {MAX_BYTES // 10**6} MB")
+    if not data.strip():
+        raise InputError("the file is empty")
     if path.suffix.lower() == ".json":
         return _within_limits(json_values(data))
     from cyscan.catalogs.yaml_values import yaml_values
@@ -139,7 +141,7 @@ def folded(word: str) -> str:
 def _as_in(known: Collection[str], word: Any) -> Any:
     if not isinstance(word, str) or word in known:
         return word
-    return next((name for name in known if folded(name) == folded(word[:100])), word)
+    return next((name for name in known if folded(name) == folded(word[:100].strip(" "))), word)
 
 
 def _respelt(value: Any, model: type[BaseModel] | None, words: tuple[str, ...]) -> Any:

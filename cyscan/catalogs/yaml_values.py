@@ -28,10 +28,13 @@ def yaml_values(data: bytes, max_values: int, max_nesting: int) -> Any:
         return _Builder(data, max_values, max_nesting).document()
     except yaml.MarkedYAMLError as error:
         line, problem = error.problem_mark.line if error.problem_mark else 0, str(error.problem)
+        text = b"".join(data.splitlines()[line : line + 1]).decode(errors="ignore").replace("\0", "")
         hint = next((f"; {hint}" for start, hint in _HINTS.items() if start in problem), "")
-        if re.match(rb"\s*\t", b"".join(data.splitlines()[line : line + 1])):
+        if re.match(" *\t", text):
             hint = "; YAML is indented with spaces, not tabs"
-        raise InputError(f"line {line + 1}: {problem}{hint}") from None
+        elif b"\xc2\xa0" in data:
+            hint += "; the file has no-break spaces, which YAML takes for text"
+        raise InputError(f"line {line + 1}, {text.strip()[:40]!r}: {problem}{hint}") from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"at byte {error.position}: {error.reason}; save the file as UTF-8 text") from None
 

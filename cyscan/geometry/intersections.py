@@ -16,7 +16,7 @@ from cyscan.errors import InputError
 from cyscan.geometry.toric import ToricVariety
 
 PRIME = 2**127 - 1
-MAX_TERMS = 2_000_000
+MAX_TERMS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +146,7 @@ def projective_form(factors: Sequence[int], configuration: Any) -> IntersectionF
                     product[(*lacking[:row], lacking[row] - 1, *lacking[row + 1 :])] += coefficient * degree
         terms = {lacking: c for lacking, c in product.items() if sum(map(lacking.__getitem__, done)) <= dimension}
         if len(terms) > MAX_TERMS:
-            raise InputError(f"the configuration is too large: its class has more than {MAX_TERMS} terms")
+            raise InputError(f"the configuration is too large: its class passes the limit of {MAX_TERMS:,} terms")
     numbers = {tuple(row for row, power in enumerate(lack) for _ in range(power)): c for lack, c in terms.items()}
     return IntersectionForm(dimension, numbers, np.add(factors, 1), configuration.T, tuple(range(len(factors))))
 

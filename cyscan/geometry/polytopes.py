@@ -126,30 +126,38 @@ class ReflexivePolytope:
         Triangulations that agree on 2-faces, up to a symmetry of the polytope, give the same family of threefolds, and
         only one of them is returned. A count gives at most that many, and a larger count extends a smaller one.
         """
-        rays, found = self.rays, [self._polytope.triangulate(check_heights=False)]
+        rays, found = self.rays, [self._triangulated(None)]
         if which not in ("first", 1):
             limit = MAX_TRIANGULATIONS + 1 if isinstance(which, str) else which
             found = list(itertools.islice(self._distinct(itertools.chain(found, self._others(which))), limit))
             if len(found) > MAX_TRIANGULATIONS:
-                raise OutOfScope(f"more than {MAX_TRIANGULATIONS} triangulations; ask for a count instead of all")
+                raise _too_many()
         basis = tuple((np.asarray(self._polytope.glsm_basis()) - 1).tolist())
         fans = [triangulation.simplices()[:, 1:].astype(np.int64) - 1 for triangulation in found]
         return [ToricVariety(rays, basis, fan=fan) for fan in fans]
+
+    def _triangulated(self, heights: Any) -> Any:
+        """With no heights, Delaunay's. CYTools' check of them changes nothing here, and takes most of the time."""
+        return self._polytope.triangulate(heights=heights, make_star=True, check_heights=False)
 
     def _others(self, which: Triangulations) -> Iterator[Any]:
         if self.rays.shape[1] != 4:
             raise OutOfScope("only four-dimensional polytopes have their triangulations listed; ask for the first")
         largest = max(len(face.labels) for face in self._polytope.faces(2))
         if largest <= (MAX_FACE_POINTS if which == "all" else QUICK_FACE_POINTS):
-            yield from self._polytope.ntfe_frsts(as_generator=True, max_npts=MAX_FACE_POINTS)
+            found = self._polytope.ntfe_frsts(as_generator=True, heights_only=True, max_npts=MAX_FACE_POINTS)
+            if which == "all":  # heights cost little, and a class has at most one set of them for each symmetry
+                most = MAX_TRIANGULATIONS * len(self._polytope.automorphisms())
+                if len(found := list(itertools.islice(found, most + 1))) > most:
+                    raise _too_many()
+            yield from map(self._triangulated, found)
         elif isinstance(which, str):
             raise OutOfScope(f"a 2-face has {largest} points, too many to list all triangulations; ask for a count")
         else:
             rng, heights = stream("triangulations", self.rays), np.r_[0, (self.rays**2).sum(1)]
             for _ in range(100 + 20 * which):
                 noisy = heights + rng.normal(size=len(heights)) * rng.uniform(0.02, 0.5)
-                triangulation = self._polytope.triangulate(heights=noisy, make_star=True, check_heights=False)
-                if triangulation.is_fine():
+                if (triangulation := self._triangulated(noisy)).is_fine():
                     yield triangulation
 
     def _distinct(self, triangulations: Iterator[Any]) -> Iterator[Any]:
@@ -164,6 +172,10 @@ class ReflexivePolytope:
             if frozenset(map(tuple, triangles.tolist())) not in seen:
                 seen.update(frozenset(map(tuple, np.sort(images[triangles]).tolist())) for images in symmetries)
                 yield triangulation
+
+
+def _too_many() -> OutOfScope:
+    return OutOfScope(f"more than the limit of {MAX_TRIANGULATIONS:,} triangulations; ask for a count instead of all")
 
 
 def from_cytools(given: Any) -> tuple[ReflexivePolytope, ToricVariety]:

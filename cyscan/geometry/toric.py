@@ -161,6 +161,6 @@ def lattice_vectors(vectors: Any, what: str) -> Ints:
         raise InputError(f"the {what} must have 2 to {MAX_DIMENSION} entries each, not {min(lengths)}")
     if len(vectors) > (limit := MAX_CONES if what == "cones" else MAX_RAYS):
         raise InputError(f"{len(vectors)} {what} are more than the limit of {limit}")
-    if (largest := max(abs(entry) for vector in vectors for entry in vector)) > MAX_COORDINATE:
-        raise InputError(f"the {what} have an entry of size {largest!s:.20}, above the limit of {MAX_COORDINATE}")
+    if max(abs(entry) for vector in vectors for entry in vector) > MAX_COORDINATE:
+        raise InputError(f"the {what} have an entry above the limit of {MAX_COORDINATE} in size")
     return np.array(vectors, dtype=np.int64)

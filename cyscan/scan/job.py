@@ -33,7 +33,7 @@ def _triangulations(value: Any) -> Any:
     if value in ("first", "all"):
         return value
     if isinstance(value, str) and value[:1].isalpha():
-        raise InputError(f"expected first, all, or a count, not {value!r:.80}; {suggestion(value, ('first', 'all'))}")
+        raise InputError(f"unknown value {value!r:.80}; {suggestion(value, ['first', 'all', 'a count'])}")
     if not 1 <= (count := TypeAdapter(Integer).validate_python(value)) <= MAX_TRIANGULATIONS:
         raise InputError(f"expected first, all, or a count from 1 to the limit of {MAX_TRIANGULATIONS:,}")
     return count
@@ -114,15 +114,6 @@ class Geometries(Model):
         return self
 
 
-def _nested(bundles: Any) -> Any:
-    if not isinstance(bundles, list):
-        raise InputError(f"expected a line bundle such as [1, -1], or a list of them, not {bundles!r:.80}")
-    bundles = bundles if bundles and isinstance(bundles[0], list) else [bundles]
-    if len({len(bundle) for bundle in bundles if isinstance(bundle, list)}) > 1:
-        raise InputError(f"the line bundles {bundles!r:.80} differ in length")
-    return bundles
-
-
 class Line(Model):
     start: Vector = Field(alias="from")
     to: Vector
@@ -141,7 +132,7 @@ class Line(Model):
 class SlopeZero(Model):
     """A point for each item of `bundles`: a line bundle, or a list of them that must have slope zero together."""
 
-    bundles: Annotated[list[Annotated[Bundles, BeforeValidator(_nested)]], Field(min_length=1, max_length=MAX_MEMBERS)]
+    bundles: Annotated[list[Bundles], Field(min_length=1, max_length=MAX_MEMBERS)]
     length: Annotated[Real, Field(gt=0)] | None = None  # |t|; by default the point has the tip's volume
 
     @model_validator(mode="before")

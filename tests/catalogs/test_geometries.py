@@ -86,6 +86,22 @@ def test_cytools_objects_keep_their_triangulation_and_basis():
     assert len(seen) == len(triangulations) > 1
 
 
+def test_a_cytools_polytope_keeps_its_own_basis_whatever_its_labels(monkeypatch):
+    vertices = [*UNITS, [-1, -1, -6, -9]]
+    expected = load_geometry(_cytools().Polytope(vertices)).ambient
+    labelled = load_geometry(_cytools().Polytope([[0] * 4, *vertices], labels=[0, 9, 8, 7, 6, 5])).ambient
+    assert (labelled.rays.tolist(), labelled.basis) == (expected.rays.tolist(), expected.basis)
+    polytope = _cytools().Polytope(vertices)
+    monkeypatch.setattr(polytope, "glsm_basis", lambda: np.array([3, 6]))  # the default differs between machines
+    assert load_geometry(polytope).ambient.basis == (2, 5) != expected.basis
+
+
+def test_a_fourfold_with_thousands_of_monomials():
+    """The elliptic fibration over P3, whose Euler number is 12 c1 c2 + 360 c1^3 = 288 + 23040."""
+    manifold = load_geometry("weights:1,1,1,1,8,12")
+    assert (manifold.h11, manifold.euler, load_geometry(manifold.to_json()).h11) == (2, 23328, 2)
+
+
 def test_a_job_of_cytools_objects_reaches_workers_without_them():
     plan = Plan.of({"geometries": {"list": [_cytools().Polytope(P4).triangulate().get_cy()]}})
     (shard,) = plan.shards()

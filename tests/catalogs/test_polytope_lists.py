@@ -60,6 +60,16 @@ def test_titles_comments_and_windows_files(read):
     assert read("# weights\n5 1 1 1 1 1 M:126 5 N:6 5 H:1,101\n18,9,6,1,1,1\n") == [QUINTIC, (2, 272)]
 
 
+def test_lists_from_spreadsheets_and_joined_files(read, tmp_path):
+    assert read("2 polytopes\n" + ROWS.replace(" ", ", ") + "\ufeff" + COLUMNS.replace("-", "−")) == [QUINTIC] * 2
+    assert read("95 weight systems\n5;1;1;1;1;1;\n\ufeff5 1 1 1 1 1\n") == [QUINTIC] * 2
+    (tmp_path / "list").write_text(COLUMNS, encoding="utf-16")
+    with pytest.raises(InputError, match="not UTF-8 text"):
+        outcomes(tmp_path / "list")
+    with pytest.raises(InputError, match="positive weights"):
+        read("3 1 1 1 0 0 0  3 0 0 0 1 1 1\n" * 2)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "reason"),
     [
@@ -133,6 +143,9 @@ def test_parquet_shards_by_file_folder_pattern_and_url(tmp_path, served):
     pq.write_table(table.drop_columns("h12"), tmp_path / "other.parquet")
     with pytest.raises(InputError, match="no column h12"):
         outcomes(tmp_path / "other.parquet")
+    pq.write_table(table.set_column(1, "h11", table["h11"].cast(pa.string())), tmp_path / "other.parquet")
+    with pytest.raises(InputError, match="must be whole numbers"):
+        outcomes(tmp_path / "other.parquet", h11=[1])
 
 
 def test_a_cytools_entry_keeps_its_rays_and_a_bad_fan_is_refused(read, tmp_path):
