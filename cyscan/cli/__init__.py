@@ -10,6 +10,7 @@ import typer
 
 from cyscan.cli import catalogs, classify, compiling, describe, init, metric, quotients, sample, scans, service, studies
 from cyscan.errors import CyscanError, InputError
+from cyscan.scan.stopping import terminable
 
 app = typer.Typer(
     help="Scan Calabi-Yau manifolds and their moduli into a table of topology and Ricci-flat metrics.",
@@ -49,7 +50,9 @@ def main() -> None:
     gc.set_threshold(5000, 10, 50)  # a short command would spend a quarter of its time collecting, in imports
     atexit.register(gc.freeze)  # and at exit
     try:
-        sys.exit(app(prog_name="cyscan", standalone_mode=False) or 0)
+        with terminable():
+            status = app(prog_name="cyscan", standalone_mode=False) or 0
+        sys.exit(1 if status == 130 else status)  # Typer's for Ctrl-C
     except typer.TyperException as error:
         print(("error: " if len(sys.argv) > 1 else "") + error.format_message(), file=sys.stderr)
         sys.exit(error.exit_code)

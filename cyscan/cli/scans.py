@@ -1,7 +1,7 @@
 """Commands that make studies."""
 
 import sys
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +12,7 @@ from cyscan.cli.output import show
 from cyscan.cli.studies import headline, print_rows
 from cyscan.errors import CyscanError, InputError
 from cyscan.plain import json_text
+from cyscan.scan.stopping import resumable
 
 PREVIEW_ROWS = 40
 
@@ -34,23 +35,19 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a job, resume it, or add it to a study of a smaller one."""
-    from cyscan.analysis.query import Query
-    from cyscan.scan.driver import run_plan
-    from cyscan.scan.plan import Plan
-
     if not out and not dry_run:
         raise InputError("give --out, the folder for the study")
-    with redirect_stdout(sys.stderr):  # a custom stage's module may print
+    with redirect_stdout(sys.stderr), nullcontext() if dry_run else resumable("scan"):  # a stage's module may print
+        from cyscan.analysis.query import Query
+        from cyscan.scan.driver import run_plan
+        from cyscan.scan.plan import Plan
+
         plan = Plan.of(job)
     if dry_run or not out:
         _dry_run(plan, out, replace, as_json)
         return
-    try:
-        with redirect_stdout(sys.stderr):
-            store = run_plan(plan, out, workers, address, retry_failed, replace)
-    except KeyboardInterrupt:
-        print("stopped; the same command resumes the scan", file=sys.stderr)
-        raise typer.Exit(1) from None
+    with redirect_stdout(sys.stderr):
+        store = run_plan(plan, out, workers, address, retry_failed, replace)
     counts = store.counts()
     if as_json:
         print(json_text({**counts, "out": str(out)}))

@@ -47,13 +47,12 @@ def submit(
     """Run or resume a job on a cluster."""
     from cyscan.cli.scans import run
     from cyscan.scan.bundle import Bundle
-    from cyscan.scan.driver import MAX_WORKERS
+    from cyscan.scan.cluster import check_workers
     from cyscan.scan.submission import jobs_at, slug
 
     if dry_run:
         return run(job, out, replace=replace, dry_run=True, as_json=as_json)
-    if workers is not None and not 1 <= workers <= MAX_WORKERS:
-        raise InputError(f"the number of workers must be from 1 to {MAX_WORKERS:,}, not {workers}")
+    check_workers(workers)
     options = [f"--workers={workers}"] * bool(workers) + ["--retry-failed"] * retry_failed + ["--replace"] * replace
     environment = _variables(env or [])
     with redirect_stdout(sys.stderr):  # a custom stage's module may print
@@ -78,6 +77,8 @@ def _variables(items: list[str]) -> dict[str, str]:
         if not name or not (equals or name in os.environ):
             raise InputError(f"--env: the variable {name!r} is not set here; give NAME=VALUE")
         found[name] = value if equals else os.environ[name]
+    for name in (name for name, value in found.items() if re.search(r"\$[\w{]", value)):
+        raise InputError(f"Ray would expand the $ in the value of {name}; set that variable on the nodes instead")
     named = any(item.partition("=")[0] == PASSED_ON[0] for item in items)
     if not named and re.search(r"://[^/]*:[^/]*@", found.get(PASSED_ON[0], "")):
         raise InputError(
@@ -140,11 +141,10 @@ def up(
     as_json: Json = False,
 ) -> None:
     """Start a cluster of this machine alone, in the background."""
-    from cyscan.scan.cluster import local_cores
+    from cyscan.scan.cluster import check_workers, local_cores
     from cyscan.scan.nodes import LocalCluster
 
-    if workers is not None and workers < 1:
-        raise InputError(f"the number of workers must be at least 1, not {workers}")
+    check_workers(workers)
     started = LocalCluster.start(port, workers or local_cores())
     show({"status": "up", "address": started.address, "logs": f"{started.folder}/session_latest/logs"}, as_json)
 
@@ -161,7 +161,7 @@ def down(as_json: Json = False) -> None:
             stopped = [job["job_id"] for job in jobs.all() if job["status"] in ("PENDING", "RUNNING")]
             for job_id in stopped:
                 jobs.stop(job_id)
-        running.end()
+    LocalCluster.end()
     show({"status": "down", "stopped": stopped if as_json else stopped or None}, as_json)
 
 

@@ -1,19 +1,21 @@
 """Reflexive polytopes and their triangulations: the one adapter to CYTools."""
 
 import atexit
+import importlib
 import itertools
-import os
-import shutil
+import signal
+import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import Any, Literal
-from unittest import mock
 
 import numpy as np
 
 from cyscan.arrays import Ints
-from cyscan.errors import InputError, OutOfScope
+from cyscan.environment import with_environment
+from cyscan.errors import CyscanError, InputError, OutOfScope
 from cyscan.geometry.hodge import batyrev_h11
 from cyscan.geometry.polynomial import MAX_MONOMIALS
 from cyscan.geometry.toric import MAX_RAYS, ToricVariety, lattice_vectors
@@ -29,11 +31,26 @@ MAX_BOX = 5_000_000
 
 @cache
 def _cytools() -> Any:
-    """Import CYTools with no update check, and with a private cache, since it unpickles the one that it finds."""
-    folder = tempfile.mkdtemp(prefix="cyscan-cytools-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)  # runs after CYTools' own handler has written there
-    with mock.patch.dict(os.environ, CYTOOLS_NO_UPDATE_CHECK="1", XDG_CACHE_HOME=folder):
-        import cytools
+    """Import CYTools with no update check and no cache on disk, since it unpickles the one that it finds.
+
+    It takes over signals, even ignored ones, so that a run under nohup would end at logout. They are given back.
+    """
+    if "cytools" in sys.modules:
+        return importlib.import_module("cytools")
+    if threading.current_thread() is not threading.main_thread():
+        raise CyscanError("CYTools can be loaded only by the main thread; load a toric geometry there first")
+    taken = signal.SIGHUP, signal.SIGINT, signal.SIGALRM, signal.SIGTERM
+    handlers = {number: signal.getsignal(number) for number in taken}
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="cyscan-") as folder,
+            with_environment({"CYTOOLS_NO_UPDATE_CHECK": "1", "XDG_CACHE_HOME": folder}),
+        ):
+            import cytools
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler or signal.SIG_DFL)
+    atexit.unregister(sys.modules["cytools.ntfe.ntfe"]._save_cache)
     return cytools
 
 

@@ -19,6 +19,7 @@ from cyscan.scan.plan import Plan
 from cyscan.scan.stages import ordered_stages
 
 MAX_BYTES = 90 * 10**6  # Ray's server takes 100 MiB
+ZIP_ENTRY_BYTES = 76  # and its name twice; Ray does not compress
 DATA = "cyscan-data"  # public lists, laid out as in $CYSCAN_DATA
 FILTERS = (".gitignore", ".rayignore")  # Ray would obey them, and drop files without a word
 OUTSIDE = "cyscan-files"  # what lies outside the job's folder
@@ -110,7 +111,7 @@ class Bundle:
         files, size = {}, self.size
         for file in _files_in(path):
             if (target := place / file.relative_to(path)) not in self.files:
-                files[target], size = file, size + file.stat().st_size
+                files[target], size = file, size + file.stat().st_size + ZIP_ENTRY_BYTES + 2 * len(bytes(target))
             if size > MAX_BYTES:
                 return False
         self.files |= files
@@ -118,9 +119,13 @@ class Bundle:
         return True
 
 
-def _files_in(path: Path) -> Iterator[Path]:
-    found = path.rglob("*") if path.is_dir() else [path]
-    return (file for file in found if file.is_file() and file.parent.name != "__pycache__" and file.name not in FILTERS)
+def _files_in(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Links to folders are followed, unless they lead in a circle."""
+    if path.is_file() and path.name not in FILTERS:
+        yield path
+    elif path.is_dir() and path.name not in ("__pycache__", ".git") and (real := path.resolve()) not in above:
+        for inner in path.iterdir():
+            yield from _files_in(inner, (*above, real))
 
 
 def _own_modules(names: Iterable[str], folder: Path) -> list[Path]:

@@ -2,19 +2,18 @@
 
 import logging
 import os
+import re
 import secrets
-import site
 import socket
-import subprocess
-import sys
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest import mock
 
-from cyscan.errors import CyscanError
+from cyscan.environment import with_environment
+from cyscan.errors import CyscanError, InputError
+from cyscan.scan.private import private_ray
+from cyscan.scan.stopping import same_sigterm, terminable, undisturbed
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -30,37 +29,33 @@ LOCAL = {
     "GLOO_SOCKET_IFNAME": "lo",
     **ONE_THREAD,
 }
-LISTENS_OUTSIDE = "ray._private.ray_constants.ENABLE_RAY_CLUSTER"  # set from LOCAL, unless Ray was imported earlier
+LISTENS_OUTSIDE = "ray._private.ray_constants.ENABLE_RAY_CLUSTER"  # which Ray reads from LOCAL only when imported
 CONNECT_SECONDS = 20
-STARTS = 3  # Ray gives a node a fixed 30 s to start, which a busy machine can miss
-OBJECT_STORE_BYTES = 200 * 2**20  # results go through the study, not through Ray
-JANITOR = """
-import contextlib, shutil, sys, psutil
-processes = psutil.Process(int(sys.argv[1])).children()
-sys.stdin.read()  # until the driver is gone
-for process in processes:
-    with contextlib.suppress(psutil.NoSuchProcess):
-        process.kill()
-shutil.rmtree(sys.argv[2], ignore_errors=True)
-"""
-
-_token = secrets.token_hex(32)  # Ray reads it once per process
+MAX_WORKERS = 100_000
+INIT: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
 def local_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may use, also in a container with a quota."""
+    from dask.system import cpu_count
+
+    return cpu_count()
 
 
-@contextmanager
-def with_environment(values: Mapping[str, str]) -> Iterator[None]:
-    """Set these variables for a while. `mock.patch.dict` would empty the environment under the tracker's thread."""
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            os.environ.pop(name) if value is None else os.environ.update({name: value})
+def check_workers(workers: int | None) -> None:
+    if workers is not None and not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"the number of workers must be from 1 to {MAX_WORKERS:,}, not {workers}")
+
+
+def check_address(address: str | None) -> None:
+    """Ray would take others too: `local` for a new cluster that listens everywhere, and URLs for its client."""
+    if address and address != "auto" and not (re.fullmatch(r"[^/\s]+:[0-9]{1,5}", address) and _port(address) < 2**16):
+        remedy = "; `cyscan submit` takes the dashboard's" * address.startswith("http")
+        raise InputError(f"Ray's address is auto or HOST:PORT, such as head:6379, not {address!r}{remedy}")
+
+
+def _port(address: str) -> int:
+    return int(address.rpartition(":")[2])
 
 
 @contextmanager
@@ -69,32 +64,23 @@ def ray_session(address: str | None, cores: int) -> Iterator[dict[str, str]]:
 
     Gives the environment variables that a worker should set.
     """
-    own = address and _local_head(address)
-    private = LOCAL if own else {} if address else LOCAL | {"RAY_AUTH_TOKEN": _token}
-    with with_environment(QUIET | private):
+    check_address(address := os.environ.get("RAY_ADDRESS") or address if address == "auto" else address)
+    head = address and _local_head(address)
+    own = LOCAL if head else {} if address else LOCAL | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    breakpoints = {"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT", "")}  # which Ray changes for good
+    with terminable(), with_environment(QUIET | own | breakpoints), ExitStack() as stack:
         import ray
 
-        if ray.is_initialized():
-            yield QUIET
-            return
-        options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-        # Ray's sockets are in this folder, and their paths must stay short.
-        with tempfile.TemporaryDirectory(prefix="cyscan-", dir="/tmp", ignore_cleanup_errors=True) as home:
-            try:
-                if own:
-                    with mock.patch(LISTENS_OUTSIDE, False):
-                        _connect(own, options)
-                        yield QUIET
-                elif address:
-                    _connect(address, options)
-                    yield QUIET
-                else:
-                    with mock.patch(LISTENS_OUTSIDE, False):
-                        _start(Path(home), cores, options)
-                        with _janitor(home):  # workers are killed, so their temporary files go where Ray's are
-                            yield {"HOME": str(Path.home()), "TMPDIR": home}
-            finally:
-                ray.shutdown()
+        if not ray.is_initialized():
+            tokens = ray._raylet.AuthenticationTokenLoader.instance()  # it reads the token once per process
+            tokens.reset_cache()
+            stack.callback(tokens.reset_cache)
+            stack.enter_context(mock.patch(LISTENS_OUTSIDE, not own))
+            # Ray takes SIGTERM twice: to exit, and to abort 3 s later. Its shutdown then drops any handler.
+            stack.enter_context(same_sigterm())
+            with same_sigterm(), mock.patch("ray._private.utils.set_sigterm_handler"):
+                stack.enter_context(_connected(head or address) if address else private_ray(cores, INIT))
+        yield QUIET
 
 
 def _local_head(address: str) -> str | None:
@@ -103,63 +89,32 @@ def _local_head(address: str) -> str | None:
 
     local = LocalCluster.find()
     head = local.head_file.read_text().strip() if local and local.head_file.exists() else None
-    meant = os.environ.get("RAY_ADDRESS", head) if address == "auto" else address.replace("localhost", "127.0.0.1")
-    return head if meant == head else None
+    return head if address.replace("localhost", "127.0.0.1") in ("auto", head) else None
 
 
 @contextmanager
-def _janitor(home: str) -> Iterator[None]:
-    """If this process is killed, end Ray's agents, which would linger for a minute, and remove its folder."""
+def _connected(address: str) -> Iterator[None]:
     import ray
 
-    node: Any = ray._private.worker._global_node
-    raylet = node.all_processes["raylet"][0].process.pid
-    command = [sys.executable, "-P", "-c", JANITOR, str(raylet), home]
-    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    janitor = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **quiet)
     try:
+        _connect(address)
         yield
     finally:
-        janitor.kill()
-        janitor.communicate()
+        undisturbed(ray.shutdown)
 
 
-def _connect(address: str, options: dict[str, Any]) -> None:
+def _connect(address: str) -> None:
+    """Ray itself would keep trying for minutes where no head answers, and for one where this machine is no node."""
     import ray
+    from ray._private import services
 
     try:
-        host, _, port = address.rpartition("/")[2].rpartition(":")
-        if port.isdigit():  # Ray itself keeps trying for many minutes
-            socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
-        ray.init(address=address, **options)
-    except (OSError, OverflowError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-        raise CyscanError(f"cannot reach Ray at {address}: {str(error).strip().splitlines()[0]}") from None
-
-
-@contextmanager
-def decoy_home(home: Path) -> Iterator[None]:
-    """Ray asks the clouds' metadata services where it is, unless its home folder has a cluster launcher's file."""
-    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    with with_environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}):
-        yield
-
-
-def _start(home: Path, cores: int, options: dict[str, Any]) -> None:
-    import ray
-
-    with decoy_home(home):
-        options = options | {"num_cpus": cores, "object_store_memory": OBJECT_STORE_BYTES}
-        for attempt in range(1, STARTS + 1):
-            try:
-                ray.init(address="local", include_dashboard=False, _temp_dir=str(home), **options)
-                return
-            except Exception as error:
-                retry_start(error, attempt)
-
-
-def retry_start(error: Exception, attempt: int) -> None:
-    """Raise, unless the node was only too slow and may try again. Ray's error has no class of its own."""
-    if "timed out during startup" not in str(error):
-        raise error
-    if attempt >= STARTS:
-        raise CyscanError(f"Ray did not start in {STARTS} attempts; is the machine overloaded?") from None
+        if address == "auto":
+            address = services.get_ray_address_from_environment(address, None)
+        socket.create_connection((address.rpartition(":")[0].strip("[]"), _port(address)), CONNECT_SECONDS).close()
+        if not services.find_node_ids():
+            raise CyscanError(f"this machine is no node of the cluster at {address}; use `cyscan submit` from here")
+        ray.init(address=address, **INIT)
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise CyscanError(f"cannot reach Ray at {address}: {cause}") from None

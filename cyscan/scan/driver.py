@@ -8,19 +8,19 @@ from contextlib import closing, suppress
 from functools import partial
 from importlib.metadata import version
 
-from cyscan.errors import CyscanError, InputError
+from cyscan.errors import CyscanError
 from cyscan.identity import digest
 from cyscan.progress import progress_bar
-from cyscan.scan.cluster import local_cores, ray_session
+from cyscan.scan.cluster import check_address, check_workers, local_cores, ray_session
 from cyscan.scan.plan import Plan, Shard
 from cyscan.scan.reach import check_nodes
 from cyscan.scan.revision import Earlier, clear_earlier, revise
+from cyscan.scan.stopping import resumable
 from cyscan.scan.tracking import Tracker
 from cyscan.store.faults import patiently
 from cyscan.store.places import Location
 from cyscan.store.study import StudyStore
 
-MAX_WORKERS = 100_000
 ROUNDS = 3  # of computing, while the check at the end finds files lost
 
 
@@ -33,10 +33,10 @@ def run_plan(
     replace: bool = False,
 ) -> StudyStore:
     """With `replace`, what the study holds against the plan is dropped, and not refused."""
-    if workers is not None and not 1 <= workers <= MAX_WORKERS:
-        raise InputError(f"the number of workers must be from 1 to {MAX_WORKERS:,}, not {workers}")
+    check_workers(workers)
+    check_address(address)
     store = StudyStore(out)
-    with store.driven({} if store.exists else plan.header()):
+    with resumable("scan"), store.driven({} if store.exists else plan.header()):
         finished = revise(plan, store, "changed", retry_failed, replace)
         if (began := store.header["cyscan"]) != version("cyscan"):
             print(f"warning: cyscan {began} began this study, and new rows come from another version", file=sys.stderr)
@@ -47,11 +47,11 @@ def run_plan(
         tracker = Tracker(store)
         try:
             complete(plan, store, finished, partial(_on_ray, plan, store, tracker, workers, address))
-            counts = patiently(store.counts, plan.job.patience)
+            behind = tracker.close("FINISHED", patiently(store.counts, plan.job.patience))
         except BaseException as error:
             tracker.close("KILLED" if isinstance(error, KeyboardInterrupt | SystemExit) else "FAILED", {}, patience=2)
             raise
-        if behind := tracker.close("FINISHED", counts):
+        if behind:
             print(f"warning: MLflow is behind the study, and `cyscan sync` catches it up: {behind}", file=sys.stderr)
         elif state := _tracked_state(store):
             with suppress(OSError):

@@ -1,5 +1,8 @@
 """Draw, check and store a sample block by block, in this process or on many actors. Memory does not grow with it."""
 
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -75,14 +78,29 @@ def draw_sample(
     starts = range(0, options.points, BLOCK_POINTS)
     total = squares = residual = seconds = 0.0
     volume = np.zeros(3)
-    blocks = on_actors(drawer.draw, starts, min(workers, len(starts))) if workers > 1 else map(drawer.draw, starts)
-    for block in blocks:
+    workers = min(workers, len(starts))
+    blocks = on_actors(drawer.draw, starts, workers) if workers > 1 else (drawer.draw(start) for start in starts)
+    with _whole_or_empty(drawer.folder), closing(blocks):
+        for block in blocks:
+            if writer:
+                writer.append(block.weight, block.draw, block.draws)
+            total += block.weight.sum() * block.draws
+            squares += np.square(block.weight * block.draws).sum()
+            residual, seconds, volume = max(residual, block.residual), seconds + block.seconds, volume + block.volume
+        sizes = {"points": options.points, "effective_points": float(total**2 / squares)}
+        report = {**sizes, "max_residual": residual, "sample_cpu_seconds": seconds}
         if writer:
-            writer.append(block.weight, block.draw, block.draws)
-        total, squares = total + block.weight.sum() * block.draws, squares + np.square(block.weight * block.draws).sum()
-        residual, seconds, volume = max(residual, block.residual), seconds + block.seconds, volume + block.volume
-    sizes = {"points": options.points, "effective_points": float(total**2 / squares)}
-    report = {**sizes, "max_residual": residual, "sample_cpu_seconds": seconds}
-    if writer:
-        writer.close(report)
+            writer.close(report)
     return report | (Estimate.from_sums(volume).columns("volume_ratio") if reference else {})
+
+
+@contextmanager
+def _whole_or_empty(folder: Path | None) -> Iterator[None]:
+    """Half a sample is of no use, and would make the same command refuse its folder."""
+    arrays = list(folder.iterdir()) if folder else []
+    try:
+        yield
+    except BaseException:
+        for array in arrays:
+            shutil.rmtree(array, ignore_errors=True)
+        raise

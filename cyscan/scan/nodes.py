@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import site
 import socket
 import subprocess
 import sys
@@ -12,34 +13,35 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import psutil
 from filelock import FileLock
 
 from cyscan.catalogs.public import cache_folder
+from cyscan.environment import with_environment
 from cyscan.errors import CyscanError, InputError
-from cyscan.scan.cluster import LOCAL, ONE_THREAD, QUIET, decoy_home, retry_start
+from cyscan.scan.cluster import LOCAL, ONE_THREAD, QUIET
+from cyscan.scan.private import PATIENT, alive, descendants, kill, retry_start
 
 DEFAULTS = {
     "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",  # workers do not leave when asked, and their shards are done again
     # Imports are slow on a shared file system.
     "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
     "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "300",
-    "RAY_agent_register_timeout_ms": "300000",
-    "RAY_worker_register_timeout_seconds": "300",
+    **{f"RAY_{name}": str(value) for name, value in PATIENT.items()},
 }
 ANY_PORTS = ["--dashboard-agent-listen-port=0", "--min-worker-port=0", "--max-worker-port=0"]  # a host may be shared
 ATTEMPT = "CYSCAN_NODE_ATTEMPT"
-END_SECONDS = 20
 
 
 def run_node(options: Sequence[str]) -> None:
     """`ray start --block`, with a token, no reports or cloud look-ups, and no Ray Client port. A head makes a token."""
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])  # for jobs
     os.environ.update(DEFAULTS | ONE_THREAD | dict(os.environ) | QUIET | {"RAY_AUTH_MODE": "token", "PATH": path})
-    from ray._private import services
     from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+    from ray._private.node import Node
     from ray.exceptions import AuthenticationError
     from ray.scripts import scripts
 
@@ -49,18 +51,23 @@ def run_node(options: Sequence[str]) -> None:
         raise InputError("there is no token; set RAY_AUTH_TOKEN to the head's, or copy its ~/.ray/auth_token") from None
     if not os.environ.get("RAY_AUTH_TOKEN"):  # the API server has another home
         os.environ.setdefault("RAY_AUTH_TOKEN_PATH", str(Path.home() / ".ray" / "auth_token"))
+    start_api_server = Node.start_api_server
+
+    def with_decoy_home(node: Node, **arguments: Any) -> None:
+        """It asks the clouds' metadata services where it is, unless its home has a cluster launcher's file."""
+        Path(home := node.get_session_dir_path(), "ray_bootstrap_config.yaml").write_text("{}\n")
+        with with_environment({"HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
+            start_api_server(node, **arguments)
+
     with (
-        tempfile.TemporaryDirectory(prefix="cyscan-") as home,
-        mock.patch.object(services, "start_api_server", decoy_home(Path(home))(services.start_api_server)),
+        mock.patch.object(Node, "start_api_server", with_decoy_home),
         mock.patch.object(scripts, "get_ray_client_dependency_error", return_value="not wanted"),
     ):
         try:
             scripts.start.main(["--block", *ANY_PORTS, *options], "cyscan cluster node")
         except Exception as error:
             retry_start(error, attempt := int(os.environ.get(ATTEMPT, "1")))
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.NoSuchProcess):
-            child.kill()
+    kill(descendants(os.getpid()))
     os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {ATTEMPT: str(attempt + 1)})
 
 
@@ -78,14 +85,22 @@ class LocalCluster:
         """It holds the head's own address, and is the last thing that Ray's start writes."""
         return Path(self.folder, "ray_current_cluster")
 
+    @property
+    def _head(self) -> psutil.Process | None:
+        with suppress(psutil.NoSuchProcess):
+            if alive(head := psutil.Process(self.pid)) and abs(_born(head) - self.born) < 2:
+                return head
+        return None
+
+    @classmethod
+    def _recorded(cls) -> "LocalCluster | None":
+        with suppress(FileNotFoundError, ValueError):  # a power cut can leave the file empty
+            return cls(**json.loads(_record().read_bytes()))
+        return None
+
     @classmethod
     def find(cls) -> "LocalCluster | None":
-        with suppress(FileNotFoundError, psutil.NoSuchProcess):
-            found = cls(**json.loads(_record().read_bytes()))
-            head = psutil.Process(found.pid)
-            if abs(_born(head) - found.born) < 2 and head.status() != psutil.STATUS_ZOMBIE:
-                return found
-        return None
+        return found if (found := cls._recorded()) and found._head else None
 
     @classmethod
     def start(cls, port: int, cores: int) -> "LocalCluster":
@@ -93,6 +108,7 @@ class LocalCluster:
         with FileLock(_record().with_suffix(".lock")):
             if running := cls.find():
                 raise InputError(f"a cluster is already up at {running.address}; `cyscan cluster down` ends it")
+            cls.end()
             try:
                 socket.create_server(("127.0.0.1", port)).close()
             except OSError as error:
@@ -119,23 +135,18 @@ class LocalCluster:
                         raise CyscanError(f"Ray did not start: {(folder / 'head.log').read_text()[-500:]}")
                     time.sleep(0.1)
             except BaseException:
-                cluster.end()
+                cls.end()
                 raise
             return cluster
 
-    def end(self) -> None:
-        """Its own processes only: the user may have other Rays on this machine."""
-        with suppress(psutil.NoSuchProcess):
-            head = psutil.Process(self.pid)
-            family = [head, *head.children(recursive=True)]
-            head.terminate()
-            deadline = time.monotonic() + END_SECONDS
-            while self.find() and time.monotonic() < deadline:
-                time.sleep(0.1)
-            for process in family:
+    @classmethod
+    def end(cls) -> None:
+        """Its own processes only: the user may have other Rays on this machine. One that crashed has left a folder."""
+        if found := cls._recorded():
+            if head := found._head:
                 with suppress(psutil.NoSuchProcess):
-                    process.kill()
-        shutil.rmtree(self.folder, ignore_errors=True)
+                    kill([head, *descendants(head.pid)])
+            shutil.rmtree(found.folder, ignore_errors=True)
         _record().unlink(missing_ok=True)
 
 

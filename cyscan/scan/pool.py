@@ -5,7 +5,6 @@ import math
 import os
 import pickle
 import sys
-import tempfile
 import time
 from collections import Counter, deque
 from collections.abc import Generator, Iterator, Mapping
@@ -40,7 +39,6 @@ class Actor(Worker):
     def prepare(self, plan: Plan, store: StudyStore, environment: dict[str, str]) -> tuple[str, int]:
         """Returns its node and its process."""
         os.environ.update(environment)
-        tempfile.tempdir = None  # so that TMPDIR is read again
         try:
             patiently(store.check, SIGHT_SECONDS)
         except ScanStopped:
@@ -109,6 +107,8 @@ class Pool:
         """Half as many again as fit. Those that wait take a new node at once, and make an autoscaler add one."""
         if time.monotonic() > self._surveyed + SURVEY_SECONDS:
             resources, self._surveyed = ray.cluster_resources(), time.monotonic()
+            if not resources and not self._can_grow:
+                raise ScanStopped("Ray's node has died, perhaps for lack of memory; the same command resumes the scan")
             fit = int(min(resources.get("CPU", 0), resources.get("GPU", 0) / self._gpus if self._gpus else math.inf))
             spare = max(SPARE_WORKERS, fit // 2) * self._can_grow
             self._size = max(1, min(fit + spare, self.workers or fit + spare))

@@ -1,6 +1,5 @@
 """Scans as Ray Jobs: the cluster runs `cyscan run`, and goes on when the terminal is closed."""
 
-import asyncio
 import itertools
 import json
 import logging
@@ -17,8 +16,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from cyscan.environment import with_environment
 from cyscan.errors import CyscanError, InputError
-from cyscan.scan.cluster import CONNECT_SECONDS, QUIET, with_environment
+from cyscan.scan.cluster import CONNECT_SECONDS, QUIET
 from cyscan.scan.nodes import LocalCluster
 
 if TYPE_CHECKING:
@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 
 DRIVERS = 5  # that may be killed before the job fails
 ANSWER_SECONDS = 300
+LOG_RATE = 100_000  # characters a second, when a log is followed
 STOPPING = {"RAY_JOB_STOP_WAIT_TIME_S": "30"}  # for the driver to release the study and close its MLflow run
+SEND_ALL = {"RAY_OVERRIDE_RUNTIME_ENV_DEFAULT_EXCLUDES": ""}  # or a folder named venv would silently stay behind
 TOKEN_HELP = "set RAY_AUTH_TOKEN to the cluster's, or copy ~/.ray/auth_token from its head"
 
 
@@ -61,8 +63,7 @@ def jobs_at(address: str | None) -> Iterator["Jobs"]:
     address = jobs_address(address)
     direct = ",".join(filter(None, ["127.0.0.1,localhost", os.environ.get("no_proxy", os.environ.get("NO_PROXY"))]))
     # Ray prefers the variable to its argument. A proxy must not be handed the token of a local cluster.
-    with with_environment(QUIET | {"RAY_API_SERVER_ADDRESS": address, "no_proxy": direct}):
-        import aiohttp
+    with with_environment(QUIET | SEND_ALL | {"RAY_API_SERVER_ADDRESS": address, "no_proxy": direct}):
         import requests
         from ray.exceptions import AuthenticationError
         from ray.job_submission import JobSubmissionClient
@@ -78,7 +79,7 @@ def jobs_at(address: str | None) -> Iterator["Jobs"]:
             raise InputError(f"the token for {address} is missing or wrong; {TOKEN_HELP}") from None
         except BrokenPipeError:
             raise
-        except (ConnectionError, aiohttp.ClientError, requests.RequestException):
+        except (ConnectionError, requests.RequestException):
             raise CyscanError(f"cannot reach Ray's dashboard at {address}") from None
         except RuntimeError as error:
             raise CyscanError(f"Ray at {address}: {error!s:.500}") from None
@@ -113,9 +114,7 @@ class Jobs:
     def status(self, job_id: str) -> dict[str, Any]:
         """With the latest news from its log: the progress, the error, or at the end the counts of rows."""
         job = self._details(job_id)
-        summary, lines = _summary(job), []
-        with suppress(RuntimeError):  # the log is lost with its node
-            lines = [line for line in self.client.get_job_logs(job_id).splitlines() if line.strip()]
+        summary, lines = _summary(job), [line for line in self._log(job_id).splitlines() if line.strip()]
         if job.status == "SUCCEEDED":
             for before, line in reversed(list(itertools.pairwise(lines))):
                 if line.startswith('{"rows"'):  # earlier warnings have passed
@@ -131,24 +130,33 @@ class Jobs:
         return self.client.get_job_logs(job_id)
 
     def follow(self, job_id: str, write: Callable[[str], object]) -> None:
-        """Pass on the log as it grows, until the job has ended."""
+        """Pass on the log as it grows, until the job has ended.
 
-        async def copy() -> None:
-            async for text in self.client.tail_job_logs(job_id):
-                write(text)
-
-        self._details(job_id)
-        asyncio.run(copy())
-        self._await_end(job_id)
+        Ray's own stream would end with the first idle connection that a proxy drops, and could not be taken up again.
+        """
+        shown = 0
+        while True:
+            ended, text = self._details(job_id).status.is_terminal(), self._log(job_id)
+            write(text[shown:])
+            if ended:
+                return
+            shown = max(shown, len(text))
+            time.sleep(min(0.5 + shown / LOG_RATE, 60))
 
     def stop(self, job_id: str) -> None:
-        self._details(job_id)
-        self.client.stop_job(job_id)
-        self._await_end(job_id)
-
-    def _await_end(self, job_id: str) -> None:
+        """Ray drops the request while it has not yet set the job up, so it is repeated."""
+        deadline = time.monotonic() + ANSWER_SECONDS
         while not self._details(job_id).status.is_terminal():
+            if time.monotonic() > deadline:
+                raise CyscanError(f"the job {job_id} has not stopped within {ANSWER_SECONDS} s")
+            self.client.stop_job(job_id)
             time.sleep(0.3)
+
+    def _log(self, job_id: str) -> str:
+        """Ray has none if its node is lost, or if it ends in the middle of a character."""
+        with suppress(RuntimeError):
+            return self.client.get_job_logs(job_id)
+        return ""
 
     def _details(self, job_id: str) -> Any:
         try:

@@ -5,17 +5,17 @@ import shutil
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from typing import Any
 
 from cyscan.catalogs.documents import flattened
+from cyscan.environment import with_environment
 from cyscan.errors import CyscanError, InputError
 from cyscan.metrics.team import ALONE
 from cyscan.scan.checkpoints import Start, State, Task, Trainee
-from cyscan.scan.cluster import local_cores, ray_session, with_environment
+from cyscan.scan.cluster import local_cores, ray_session
+from cyscan.scan.stopping import in_thread, resumable
 from cyscan.scan.tracking import training_run
 from cyscan.store.metrics import load_state, save_state
 from cyscan.store.study import StudyStore
@@ -58,6 +58,8 @@ class Trainer:
         settings = {**settings, "workers": self.workers}
         header = {"name": name, "settings": settings, "geometries": 1, "tables": {"main": {}}, "shards": 0}
         with ExitStack() as stack:
+            if self.out:
+                stack.enter_context(resumable("training"))
             self.store = StudyStore(self.out or stack.enter_context(tempfile.TemporaryDirectory(prefix="cyscan-")))
             self.store.path  # noqa: B018  (checkpoints need a file system)
             stack.enter_context(self.store.driven(header | {"inputs": inputs}))
@@ -121,15 +123,23 @@ class Trainer:
     def _on_workers(self, task: Task) -> Callable[[], State]:
         import ray
 
-        with tempfile.TemporaryDirectory(prefix="cyscan-") as meeting:
-            outcome = _in_thread(self._torch_trainer(task, meeting).fit)
-            while not outcome.done():
+        def follow() -> None:
+            while not ended.wait(0.2):
                 self._follow(task)
-                time.sleep(0.2)
-        try:
-            checkpoint = outcome.result().checkpoint
-        except (ray.train.TrainingFailedError, ray.exceptions.RayError) as error:
-            raise CyscanError(f"Ray Train gave up: {str(error).strip().splitlines()[-1]}") from None
+
+        with tempfile.TemporaryDirectory(prefix="cyscan-") as meeting:
+            trainer, ended, controllers = self._torch_trainer(task, meeting), threading.Event(), list[Any]()
+            trainer._register_sigint_handler = controllers.append  # Ray's takes over Ctrl-C, and exits with status 0
+            follower = in_thread(follow)
+            try:
+                checkpoint = trainer.fit().checkpoint
+            except (ray.train.TrainingFailedError, ray.exceptions.RayError) as error:
+                raise CyscanError(f"Ray Train gave up: {str(error).strip().splitlines()[-1]}") from None
+            finally:
+                ended.set()
+                for controller in controllers:  # its workers end with it
+                    ray.kill(controller)
+        follower.result()
         return lambda: load_state(checkpoint.path)
 
     def _torch_trainer(self, task: Task, meeting: str) -> Any:
@@ -153,17 +163,3 @@ class Trainer:
                 checkpoint_config=CheckpointConfig(num_to_keep=2),
             ),
         )
-
-
-def _in_thread(function: Callable[[], Any]) -> "Future[Any]":
-    """On the main thread Ray Train would take over Ctrl-C for good. An executor's thread would hold up the exit."""
-    future: Future[Any] = Future()
-
-    def call() -> None:
-        try:
-            future.set_result(function())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=call, daemon=True).start()
-    return future

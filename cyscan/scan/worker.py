@@ -1,5 +1,6 @@
 """Turn shards into rows. A worker goes step by step, so that the driver knows where it was if it hangs or dies."""
 
+import errno
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -25,6 +26,7 @@ from cyscan.store.study import MAIN, StudyStore
 T = TypeVar("T")
 
 STEP_SECONDS = 1.0
+READ_ERRORS, MOST_READ_ERRORS = (errno.EIO, errno.ESTALE), 3
 
 Position = tuple[int, ...]  # an entry; or an entry and a manifold of it; or those, a Kahler point and a stage
 
@@ -149,16 +151,25 @@ class Worker:
     def _attempt(
         self, position: Position, values: dict[str, Any], work: Callable[[], T]
     ) -> Generator[Position, None, T | None]:
-        """The result of the work; or None, with the row's outcome in `values`. A fault of the store is waited out."""
+        """The result of the work; or None, with the row's outcome in `values`. A fault of the store is waited out.
+
+        An I/O error seldom names its file. One that keeps coming while the store takes writes is the row's own.
+        """
+        read_errors = 0
 
         def tried() -> T | None:
+            nonlocal read_errors
             try:
                 if position in self._fatal:
                     raise CyscanError(self._fatal[position])
                 return work()
             except Exception as error:
                 if fault := fault_in(error, self.store.folder):
-                    raise fault from None
+                    ours = str(fault.filename).startswith(f"{self.store.folder}/")
+                    read_errors = read_errors + 1 if fault.errno in READ_ERRORS and not ours else 0
+                    if read_errors < MOST_READ_ERRORS:
+                        raise fault from None
+                    self.store.probe()
                 if not isinstance(error, OutOfScope):
                     self.store.check()  # with the disk away, a file that is needed is simply not there
                 values.update(outcome(error))

@@ -57,6 +57,15 @@ def _full_disk(row):
     raise OSError(28, "No space left on device")
 
 
+def _unreadable(row, tries=[]):  # noqa: B006
+    """An error that passes on the first row, and one that lasts on the second."""
+    tries.append(index := row.values["kahler_index"])
+    if index == 1 or tries == [0]:
+        raise OSError(5, "Input/output error")
+    return {}
+
+
+unreadable = Stage(_unreadable, {})
 curves = Stage(
     _curves, {"smallest": float}, needs=("topology",), cost=0, tables={"curves": {"curve": int, "volume": float}}
 )

@@ -5,11 +5,11 @@ import json
 import os
 import shutil
 import signal
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas
-import psutil
 import pytest
 from scan.scanning import (
     PATIENCE,
@@ -25,6 +25,7 @@ from scan.scanning import (
 )
 
 import cyscan
+from cyscan.scan.private import alive
 
 TWO_SCANS = """
 import os, sys, cyscan
@@ -111,13 +112,6 @@ def test_a_stage_that_raises_dies_or_hangs_costs_its_own_row(in_a_row):
     assert "_misbehave" in table["traceback"][1]
 
 
-def running(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 def test_a_scan_survives_ctrl_c_a_kill_and_a_damaged_shard(tmp_path, no_ray):
     kahler, stages = {"line": {"from": 1, "to": 4, "count": 4}}, {"probes:gate": {"folder": str(tmp_path)}}
     job, out = job_file(tmp_path, geometries={"list": "quintic"}, kahler=kahler, stages=stages), tmp_path / "study"
@@ -133,7 +127,9 @@ def test_a_scan_survives_ctrl_c_a_kill_and_a_damaged_shard(tmp_path, no_ray):
             printed, said = driver.communicate(timeout=PATIENCE)  # the row in progress would never end
             assert (driver.returncode, printed) == (status, ""), said
             assert status < 0 or "the same command resumes" in said
-            wait_until(lambda family=family: not any(map(running, family)))
+            assert status < 0 or not any(map(alive, family))
+            wait_until(lambda family=family: not any(map(alive, family)))
+            assert not list(Path("/tmp").glob(f"cyscan-*/session_*_{driver.pid}"))
         (tmp_path / "waiting").unlink()
 
     study = cyscan.open_study(out)
@@ -148,12 +144,19 @@ def test_a_scan_survives_ctrl_c_a_kill_and_a_damaged_shard(tmp_path, no_ray):
     assert [run["status"] for run in study.runs()] == ["FINISHED"]
 
 
-def test_a_cluster_that_is_not_there(tmp_path):
+def test_a_cluster_that_is_not_there(tmp_path, monkeypatch):
     job, address = job_file(tmp_path, geometries={"list": "quintic"}), f"127.0.0.1:{free_port()}"
-    with python("-m", "cyscan", "run", job, "--out", "study", "--address", address, cwd=tmp_path) as driver:
-        _, said = driver.communicate(timeout=PATIENCE)
-    assert driver.returncode == 1
-    assert f"error: cannot reach Ray at {address}" in said
+    monkeypatch.setenv("RAY_ADDRESS", address)
+    for given in (address, "auto"):
+        result = command("run", job, "--out", tmp_path / "study", "--address", given)
+        assert result.status == 1
+        assert f"error: cannot reach Ray at {address}" in result.err
+
+
+@pytest.mark.parametrize("address", ["local", "ray://127.0.0.1:10001", "http://127.0.0.1:8265", "127.0.0.1:99999"])
+def test_an_address_that_is_not_a_heads_is_refused(tmp_path, no_ray, address):
+    job = job_file(tmp_path, geometries={"list": "quintic"})
+    assert "auto or HOST:PORT" in refusal("run", job, "--out", tmp_path / "study", "--address", address)
 
 
 def test_a_finished_study_resumes_without_ray_and_warns_of_another_version(metrics, no_ray, monkeypatch):

@@ -156,6 +156,14 @@ def test_nothing_is_written_in_place_of_a_disk_that_is_away(scan, afresh, monkey
     assert len(waits) >= 4
 
 
+def test_an_io_error_that_lasts_while_the_store_is_well_costs_only_its_row(scan, monkeypatch):
+    monkeypatch.setattr(faults, "PAUSE_SECONDS", 0)
+    keys = {"geometries": {"list": "bicubic"}, "kahler": {"grid": 3}, "stages": ["probes:unreadable"], "patience": 5}
+    table = scan(keys).table()
+    assert list(table["status"]) == ["ok", "failed", "ok"]
+    assert "Input/output error" in table["reason"][1]
+
+
 def test_a_missing_file_of_the_users_is_the_rows_failure_and_a_full_disk_behind_an_error_is_not(tmp_path):
     assert faults.fault_in(FileNotFoundError(errno.ENOENT, "no such file", "mine.txt"), tmp_path) is None
     error = cyscan.InputError("cannot write")

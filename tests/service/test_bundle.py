@@ -9,7 +9,9 @@ import pytest
 from scan.scanning import refusal, scan_here
 
 import cyscan
+from cyscan.environment import with_environment
 from cyscan.scan.bundle import Bundle
+from cyscan.scan.submission import SEND_ALL
 
 STAGE = """
 import cyscan
@@ -70,6 +72,23 @@ def test_a_stage_travels_with_what_it_imports_and_the_files_in_its_options(tmp_p
     assert list(cyscan.open_study(tmp_path / "there").table()["scaled"]) == [42]
 
 
+def test_linked_folders_are_sent_and_ray_drops_none(tmp_path):
+    from ray._private.runtime_env.working_dir import upload_working_dir_if_needed
+
+    files = {"job.json": {"geometries": {"list": "quintic"}}, "data/venv/a": "1", "elsewhere/b": "2"}
+    job = write(home := tmp_path / "home", files)
+    (home / "data/linked").symlink_to(home / "elsewhere")
+    (home / "data/circle").symlink_to(home / "data")
+    bundle = Bundle.of(job, [home / "data"])
+    assert names(bundle) == ["a", "b", "job.json"]
+    bundle.write(tmp_path / "sent")
+    excluded = []
+    with with_environment(SEND_ALL):
+        sent = {"working_dir": str(tmp_path / "sent")}
+        upload_working_dir_if_needed(sent, True, upload_fn=lambda _, excludes: excluded.append(excludes))
+    assert excluded == [[]]
+
+
 @pytest.mark.parametrize("geometries", [{"kreuzer_skarke": {"file": "mine.gz"}}, {"cicy": {}}, {"list": "CICY:1"}])
 def test_installed_lists_travel(tmp_path, monkeypatch, geometries):
     quintic = "Num : 1\nNumPs : 1\nNumPol : 1\nEta : -200\nH11 : 1\nH21 : 101\nC2 : {50}\nRedun : {0,0,0,0,0}\n{5}\n"
@@ -120,5 +139,6 @@ def test_mistakes_are_refused_before_any_cluster_is_asked(tmp_path, monkeypatch)
     assert "cyscan cluster up" in submit()
     for address in ("auto", "ray://127.0.0.1:10001", "127.0.0.1:port", "http://"):
         assert "Ray's dashboard" in submit("--address", address)
+    assert "would expand" in submit("--env", "SECRET=a${B}c")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "postgresql://me:secret@127.0.0.1/mlflow")
     assert "holds a password" in submit()

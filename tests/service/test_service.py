@@ -4,6 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from scan.scanning import command
@@ -14,7 +15,7 @@ from cyscan.scan.losses import MOST_LOSSES, Loss, Task
 from cyscan.scan.nodes import _record
 from cyscan.scan.plan import Plan
 from cyscan.scan.pool import gpu_share
-from cyscan.scan.submission import DRIVERS, entrypoint
+from cyscan.scan.submission import DRIVERS, Jobs, entrypoint
 
 CLUSTER = Path(__file__).parents[2] / "cluster"
 ROW = (0, 0, 3)
@@ -73,14 +74,34 @@ def test_only_a_killed_driver_is_started_again_and_names_stay_text(tmp_path, end
     assert (done.returncode, (tmp_path / "calls").read_text().splitlines()) == (status, [name] * runs)
 
 
+def client_of_a_job(*statuses):
+    from ray.job_submission import JobStatus
+
+    return mock.Mock(**{"get_job_info.side_effect": [SimpleNamespace(status=JobStatus(each)) for each in statuses]})
+
+
+def test_a_stop_is_repeated_until_ray_takes_it():
+    Jobs(client := client_of_a_job("PENDING", "RUNNING", "STOPPED"), "").stop("job")
+    assert client.stop_job.call_count == 2
+
+
+def test_a_log_is_followed_past_a_gap_to_its_end():
+    client, shown = client_of_a_job("RUNNING", "RUNNING", "SUCCEEDED"), []
+    client.get_job_logs.side_effect = ["one ", RuntimeError("status code 500"), "one two"]
+    Jobs(client, "").follow("job", shown.append)
+    assert "".join(shown) == "one two"
+
+
 def test_down_spares_a_process_that_has_the_old_heads_number(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     _record().parent.mkdir()
+    (tmp_path / "ray").mkdir()
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
         old = {"address": "http://127.0.0.1:1", "folder": str(tmp_path / "ray"), "pid": other.pid, "born": -10}
         _record().write_text(json.dumps(old))
         assert json.loads(command("cluster", "down", "--json").out) == {"status": "down", "stopped": []}
         assert other.poll() is None
+    assert not (tmp_path / "ray").exists()
 
 
 def test_the_launcher_file_meets_rays_schema():

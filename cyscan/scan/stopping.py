@@ -1,0 +1,73 @@
+"""Ctrl-C and SIGTERM: both end the work in good order."""
+
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+
+TIDYING_SECONDS = 20
+
+
+@contextmanager
+def same_sigterm() -> Iterator[object]:
+    """Gives its handler, and puts that back afterwards; or None, where Python cannot set it."""
+    handler = signal.getsignal(signal.SIGTERM) if threading.current_thread() is threading.main_thread() else None
+    try:
+        yield handler
+    finally:
+        if handler is not None:
+            signal.signal(signal.SIGTERM, handler)
+
+
+@contextmanager
+def terminable() -> Iterator[None]:
+    """Inside, SIGTERM acts as Ctrl-C, unless the program has its own use for it."""
+    with same_sigterm() as handler:
+        if handler == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+        yield
+
+
+@contextmanager
+def resumable(work: str) -> Iterator[None]:
+    """Say how to go on, if the work inside is stopped."""
+    try:
+        with terminable():
+            yield
+    except KeyboardInterrupt:
+        print(f"stopped; the same command resumes the {work}", file=sys.stderr)
+        raise
+
+
+def in_thread(work: Callable[[], T]) -> Future[T]:
+    """No signal reaches it there. Unlike an executor's thread, it does not hold up the exit."""
+    future = Future[T]()
+
+    def call() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=call, daemon=True).start()
+    return future
+
+
+def undisturbed(tidy: Callable[[], None]) -> None:
+    """A further Ctrl-C takes effect when this is done."""
+    future, stop = in_thread(tidy), None
+    while True:
+        try:
+            wait([future], TIDYING_SECONDS)
+            break
+        except KeyboardInterrupt as error:
+            stop = error
+    if stop:
+        raise stop
+    if future.done():
+        future.result()
