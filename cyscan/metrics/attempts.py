@@ -21,7 +21,7 @@ from cyscan.metrics.quality import Quality, measure
 from cyscan.metrics.quotient import Quotient
 from cyscan.metrics.recipe import Recipe
 from cyscan.metrics.regions import RegionReplay
-from cyscan.metrics.replay import Replay, Source, cycled, drawn, in_blocks
+from cyscan.metrics.replay import CHEAP_REUSE, REUSE, Replay, Source, cycled, drawn, in_blocks
 from cyscan.metrics.team import ALONE, Team
 from cyscan.metrics.training import Objective, Training
 from cyscan.metrics.tuning import tuning_points
@@ -72,9 +72,9 @@ class NetworkAttempt:
             self.metric = recipe.untrained(widths, seed)
             self.metric.network.to(device)
             objective = self._phi_objective(self.metric, source, rng, batch)
-        self.training = Training(
-            objective, settings.optimiser or "soap", settings.momentum, settings.schedule != "constant"
-        )
+        method = settings.optimiser or "soap"
+        method = "slow soap" if method == "soap" and not settings.general else method
+        self.training = Training(objective, method, settings.momentum, settings.schedule != "constant")
         self._probes = in_blocks(
             drawn(manifold, recipe.seed, f"probe {recipe.number}"), PROBE // min(len(manifold.degrees), 4)
         )
@@ -90,7 +90,8 @@ class NetworkAttempt:
         if recipe.region:
             replay: Replay = RegionReplay(metric.inputs, recipe.region, recipe.seed, recipe.purpose, rng)
         else:
-            replay = Replay(metric.inputs, source, rng, self.team)
+            cheap = len(recipe.manifold.degrees) == 1 and self.team.size == 1
+            replay = Replay(metric.inputs, source, rng, self.team, CHEAP_REUSE if cheap else REUSE)
         objective = PhiObjective(metric.network, replay, batch)
         if recipe.start:
             objective.centre()

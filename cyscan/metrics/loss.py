@@ -6,6 +6,9 @@ from torch import Tensor
 from cyscan.metrics.eigenvalues import invariants
 from cyscan.metrics.fused import BARRIER, CLIP
 
+SCALE, FLOOR = 1.3, 2.0  # the loss's `scale` and `floor`, over the running mean of |eta - 1|
+TOP = 0.2  # the highest floor
+
 
 def monge_ampere(
     hessian: Tensor, log_eta: Tensor, weight: Tensor, scale: float | Tensor, floor: float | Tensor

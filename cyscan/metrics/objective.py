@@ -6,7 +6,7 @@ from torch import Tensor
 
 from cyscan.arrays import Floats, Ints
 from cyscan.metrics import fused
-from cyscan.metrics.loss import monge_ampere
+from cyscan.metrics.loss import FLOOR, SCALE, TOP, monge_ampere
 from cyscan.metrics.network import PhiNetwork
 from cyscan.metrics.replay import REFILL, Replay
 
@@ -28,7 +28,7 @@ class PhiObjective:
 
     def gradients(self, step: int) -> list[Tensor]:
         batch = self.replay.draw(self.batch)
-        residuals, shortfalls = self._differentiate(batch, 1.3 * self.error, min(2 * self.error, 0.2))
+        residuals, shortfalls = self._differentiate(batch, SCALE * self.error, min(FLOOR * self.error, TOP))
         self.replay.review(batch, residuals, shortfalls)
         weight = self.replay.weight[batch]
         sums = np.array([weight @ np.abs(residuals), weight.sum()], np.result_type(residuals, weight))
@@ -39,7 +39,7 @@ class PhiObjective:
 
     def centre(self) -> None:
         """For a network that was trained before: set its scale, and `error`, on new points."""
-        batch = np.arange(2 * REFILL)
+        batch = self.replay.draw(2 * REFILL)
         eta, weight = 1 + self._differentiate(batch, 1.0, 0.01)[0], self.replay.weight[batch]
         mean = float(np.average(eta, weights=weight))
         self.parameters[0][-1] -= float(np.log(max(mean, 1e-3))) / self._n

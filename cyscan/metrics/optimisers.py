@@ -6,7 +6,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from cyscan.metrics.soap import Soap
+from cyscan.metrics.soap import SlowSoap, Soap
 
 
 class Optimiser(Protocol):
@@ -22,7 +22,7 @@ def optimiser_for(parameters: Sequence[Tensor], name: str, momentum: float | Non
         return _Torch(torch.optim.Adam(parameters, betas=(0.9 if momentum is None else momentum, 0.999)))
     if name == "sgd":
         return _Torch(torch.optim.SGD(parameters, momentum=0.95 if momentum is None else momentum))
-    return Soap(parameters)
+    return {"soap": Soap, "slow soap": SlowSoap}[name](parameters)
 
 
 class _Torch:

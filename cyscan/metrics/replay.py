@@ -14,6 +14,8 @@ from cyscan.sampling.sample import batches
 REFILL = 1024
 CAPACITY = 16 * REFILL
 REUSE = 3  # how often a point is trained on, on average: more would overfit, and fewer spend the time on sampling
+CHEAP_REUSE = 2  # where a new point costs less than a step on it
+LIGHT = 0.3  # a point of less weight still comes up this often, for the sake of positivity
 HARD_CAPACITY = 1024
 HARD_SHARE = 8  # at most one in so many points of a batch is a hard one
 
@@ -23,22 +25,31 @@ Source = Iterator[tuple[Complexes, Floats]]
 class Replay:
     """Two rings of points with their input jets. The second holds hard ones, which count for positivity only.
 
-    `weight` and eta = exp(`log_eta`) of the reference metric are both scaled to a mean of about 1.
+    The fit's error is mostly the gradients' noise. So a point comes up at even intervals, as often as its weight in the
+    sample says, which leaves most with a `weight` of 1 in the loss. eta = exp(`log_eta`) of the reference metric is
+    scaled to a mean of about 1.
     """
 
-    def __init__(self, inputs: Inputs, source: Source, rng: np.random.Generator, team: Team = ALONE) -> None:
-        self.inputs, self.rng, self.team, self._blocks = inputs, rng, team, in_blocks(source, REFILL)
+    def __init__(
+        self, inputs: Inputs, source: Source, rng: np.random.Generator, team: Team = ALONE, reuse: int = REUSE
+    ) -> None:
+        self.inputs, self.rng, self.team, self.reuse = inputs, rng, team, reuse
+        self._blocks = in_blocks(source, REFILL)
         self.jets = inputs.room(CAPACITY + HARD_CAPACITY, np.float32)
         self.log_eta, self.weight = np.zeros((2, len(self.jets)), np.float32)
         self._kept = np.zeros(len(self.jets), bool)
         self._units: Floats | None = None
-        self.added = self.hard = self.used = 0
-        for _ in range(4):
+        self._rates, self._credits = np.zeros(CAPACITY), np.arange(CAPACITY) * (5**0.5 / 2) % 1
+        self._due = np.zeros(0, np.int64)
+        self.added = self.hard = 0
+        for _ in range(3):
             self._refill()
 
     def _refill(self) -> None:
         place = slice(self.added % CAPACITY, self.added % CAPACITY + REFILL)
-        self.weight[place], self.log_eta[place] = self.fill(place)
+        weight, self.log_eta[place] = self.fill(place)
+        self._rates[place] = np.maximum(weight, LIGHT)
+        self.weight[place] = weight / self._rates[place]
         self._kept[place] = False
         self.added += REFILL
 
@@ -54,12 +65,14 @@ class Replay:
 
     def draw(self, count: int) -> Ints:
         """The places of a batch."""
-        self.used += count
-        while self.used > REUSE * self.added:
+        hard = CAPACITY + self.rng.integers(
+            min(self.hard, HARD_CAPACITY), size=min(count // HARD_SHARE, self.hard // 4)
+        )
+        while len(self._due) < (others := count - len(hard)):
             self._refill()
-        batch = self.rng.integers(min(self.added, CAPACITY), size=count)
-        if hard := min(count // HARD_SHARE, self.hard // 4):
-            batch[:hard] = CAPACITY + self.rng.integers(min(self.hard, HARD_CAPACITY), size=hard)
+            self._credits, turns = np.modf(self._credits + self._rates * (self.reuse * REFILL / self._rates.sum()))
+            self._due = np.r_[self._due, self.rng.permutation(np.repeat(np.arange(CAPACITY), turns.astype(int)))]
+        batch, self._due = np.concatenate([hard, self._due[:others]]), self._due[others:]
         return batch
 
     def review(self, batch: Ints, residuals: Floats, shortfalls: Floats) -> None:

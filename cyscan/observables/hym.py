@@ -201,7 +201,7 @@ def _network(metric: Metric, k: Ints, settings: ConnectionOptions, seed: int) ->
     inputs = Inputs.calibrated(metric.quotient, tuning_points(manifold).z, _shared_group(metric, k))
     network = PhiNetwork(len(inputs), sizes.widths, torch.Generator().manual_seed(int(rng.integers(2**62))))
     replay = _Linearised(metric, k, inputs, drawn(manifold, seed, "connection"), rng)
-    training, unit = Training(_Objective(network, replay, batch)), replay.unit
+    training, unit = Training(_Objective(network, replay, batch), "slow soap"), replay.unit
     training.objective.error = SMALL
     training.run(rate, lambda: training.steps / settings.steps, 0, 1, lambda done: None)
 

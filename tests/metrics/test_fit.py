@@ -1,3 +1,4 @@
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,10 @@ from geometries import as_fan, within
 
 import cyscan
 from cyscan.catalogs.kreuzer_skarke import read_polytopes, shipped_polytopes
+from cyscan.metrics.inputs import Inputs
 from cyscan.metrics.metric import Metric
+from cyscan.metrics.quotient import Quotient
+from cyscan.metrics.replay import CAPACITY, REFILL, REUSE, Replay
 from cyscan.metrics.tuning import tuned_quotient
 
 
@@ -115,3 +119,18 @@ def test_the_dwork_quintic_is_flagged_at_and_near_its_conifold_points(psi, nearl
     manifold = cyscan.load_geometry("dwork-quintic", parameters={"psi": psi})
     found = cyscan.describe(manifold)
     assert (found["nearly_singular"], found["singular"]) == (nearly, singular)
+
+
+def test_each_point_is_trained_on_as_its_weight_says_and_at_even_intervals():
+    manifold = cyscan.load_geometry("quintic")
+    z = cyscan.sample(manifold, REFILL).z
+    weight = np.resize([0.01, 0.5, 1.0, 2.49], REFILL)
+    inputs = Inputs.calibrated(Quotient(manifold, manifold.kahler_class()), z)
+    replay = Replay(inputs, itertools.repeat((z, weight)), np.random.default_rng(0))
+    replay.draw(REUSE * CAPACITY)  # until the ring is full
+    places = replay.draw(REUSE * CAPACITY)
+    totals = np.bincount(places % 4, replay.weight[places])
+    assert totals / totals.sum() == pytest.approx(weight[:4] / 4, rel=0.02)
+    counts = np.bincount(places, minlength=CAPACITY).reshape(-1, 4)
+    assert np.ptp(counts, axis=0).max() <= 2
+    assert counts[:, 0].mean() > 0.5

@@ -13,7 +13,7 @@ from cyscan.metrics.device.graphs import Replayed
 from cyscan.metrics.device.pool import Member, Pool
 from cyscan.metrics.device.soap import StackSoap
 from cyscan.metrics.inputs import Inputs
-from cyscan.metrics.loss import monge_ampere
+from cyscan.metrics.loss import FLOOR, SCALE, TOP, monge_ampere
 from cyscan.metrics.network import PhiNetwork
 from cyscan.metrics.quotient import Quotient
 from cyscan.metrics.training import Training
@@ -65,7 +65,7 @@ class StackObjective:
             }
             hessian = torch.vmap(torch.func.functional_call, (None, 0, 0))(self.network, named, jets)
             log_eta = log_eta + hessian.shape[-1] * named["last"][:, -1:]
-            scale, floor = 1.3 * self._errors, (2 * self._errors).clamp(max=0.2)
+            scale, floor = SCALE * self._errors, (FLOOR * self._errors).clamp(max=TOP)
             loss, residuals, shortfalls = monge_ampere(hessian, log_eta, weight, scale, floor)
             for place, gradient in zip(self._gradients, torch.autograd.grad(loss, leaves)):
                 place.copy_(gradient)
