@@ -31,7 +31,7 @@ GEOMETRIES = {
 
 class Row(NamedTuple):
     code: str  # a command or Python, with {X} for the geometry, {n} for the size, {out} for a new path, or a `MADE`
-    inputs: str = "A"  # the small geometry, the large one, and one of ten times its h11
+    inputs: str = " "  # the small geometry, the large one, and one of ten times its h11
     n: int | None = None  # it is also run at ten times this
     warm: bool = True
 
@@ -41,7 +41,7 @@ SAMPLE = Row("cyscan sample {X} --points {n} --out {out}", "AB", 50_000)
 RUN = Row("cyscan run {job} --workers 1 --out {out}", "AB", 500, warm=False)
 DATA = Row("cyscan classify data --group Z3 --source generated --cicys 12 --workers 1 --out {out}", warm=False)
 TRAIN = Row("cyscan classify train --group Z3 --data {data} --steps 20 --out {out}", warm=False)
-SUBMIT = Row("cyscan submit {job} --out {out} --wait --json", warm=False)
+SUBMIT = Row("cyscan submit {job} --out {out} --wait --json", "A", warm=False)
 MADE = {"metric": METRIC, "points": SAMPLE, "study": RUN, "data": DATA, "classifier": TRAIN, "job_id": SUBMIT}
 ARGUMENTS = {  # made before the call, where it names them
     "X": "X = cyscan.load_geometry('{X}')",
@@ -53,6 +53,7 @@ ARGUMENTS = {  # made before the call, where it names them
 PARTS = {
     "geometry": [
         Row("cyscan --help"),
+        Row("cyscan init {out}.yaml"),
         Row("cyscan compile"),
         Row("cyscan data fetch --from {cicy_list}"),
         Row("cyscan describe quintic"),
@@ -78,34 +79,35 @@ PARTS = {
         Row("cyscan.fit_metric(X, steps={n}, points=10000)", "CD", 200),
         Row("cyscan.fit_metric(X, steps=200, points=10000)", "KF"),
         Row("cyscan.fit_metric(X, action='Z3xZ3', steps=200, points=10000)", "C"),
-        Row("cyscan.fit_region(X, [[1, 1, 2], [2, 1, 1]], steps=200, points=10000)"),
-        Row("cyscan.fit_metrics([X] * 2, steps=50, points=10000)"),
-        Row("cyscan.load_metric('{metric}')", "AB"),
-        Row("cyscan.save_metric(g, '{out}')"),
+        Row("cyscan.fit_region(X, [[1, 1, 2], [2, 1, 1]], steps=200, points=10000)", "A"),
+        Row("cyscan.fit_metrics([X] * 2, steps=50, points=10000)", "A"),
+        Row("cyscan.load_metric('{metric}')", "A"),
+        Row("cyscan.save_metric(g, '{out}')", "A"),
         Row("g(z, v)", "AB", 10_000),
         Row("cyscan.measure(cyscan.reference_metric(X), p)", "AB", 50_000),
         Row("cyscan.measure(cyscan.section_metric(X), p)", "A", 50_000),
     ],
     "observables": [
-        Row("cyscan.volume(g, {n})", "AB", 20_000),
-        Row("cyscan.slopes(g, points={n})", "AB", 20_000),
-        Row("cyscan.riemann(g, z, v)", "AB", 300),
-        Row("cyscan.ricci_measure(g, {n})", "AB", 1000),
-        Row("cyscan.euler_integral(g, 100 * {n}, evaluations={n})", "AB", 1000),
-        Row("cyscan.spectrum(g, {n}, count=10, basis=200)", "AB", 10_000),
-        Row("cyscan.hym_connection(g, k, 10000, steps={n})", "AD", 200),
+        Row("cyscan.volume(g, {n})", "AD", 10_000),
+        Row("cyscan.slopes(g, points={n})", "AD", 10_000),
+        Row("cyscan.integrate(g, lambda x: abs(x[:, 0]) / abs(x[:, :2]).sum(1), points={n})", "AD", 10_000),
+        Row("cyscan.riemann(g, z, v)", "AD", 100),
+        Row("cyscan.ricci_measure(g, {n})", "AD", 1000),
+        Row("cyscan.euler_integral(g, 20 * {n}, evaluations=1000)", "AD", 1000),
+        Row("cyscan.spectrum(g, {n}, count=10, basis=200)", "AD", 5000),
+        Row("cyscan.hym_connection(g, k, 5000, steps={n})", "AD", 100),
     ],
     "studies": [
         Row("cyscan run {job} --dry-run", "A"),
         RUN,
-        Row("cyscan.run('{job}', '{study}')"),
+        Row("cyscan.run('{job}', '{study}')", "A"),
         Row("cyscan verify {study}", "A", 500),
         Row("cyscan query {study} --where volume>1 --sort volume --limit 10", "AB", 500),
         Row("cyscan.open_study('{study}').table()", "AB", 500),
         Row("cyscan report {study} --out {out}.html", "A", 500),
-        Row("cyscan runs {study}"),
-        Row("cyscan sync {study}"),
-        Row("until_it_answers('ui {study} --port 5917', 5917)", warm=False),
+        Row("cyscan runs {study}", "A"),
+        Row("cyscan sync {study}", "A"),
+        Row("until_it_answers('ui {study} --port 5917', 5917)", "A", warm=False),
     ],
     "classifiers": [
         DATA,
@@ -115,8 +117,8 @@ PARTS = {
         Row("cyscan.load_classifier('{classifier}')"),
     ],
     "ray": [
-        Row("cyscan.train_metric(X, workers=1, steps=200, points=10000)", warm=False),
-        Row("with cyscan.dask_on_ray(): cyscan.open_study('{study}').dask().volume.max().compute()", warm=False),
+        Row("cyscan.train_metric(X, workers=1, steps=200, points=10000)", "A", warm=False),
+        Row("with cyscan.dask_on_ray(): cyscan.open_study('{study}').dask().volume.max().compute()", "A", warm=False),
     ],
     "cluster": [  # in this order
         Row("cyscan cluster up --port 8917 --workers 1", warm=False),
@@ -133,9 +135,12 @@ import json, os, sys, time
 import cyscan
 
 def command(text):
-    from cyscan.cli import app
-    if status := app(text.split(), standalone_mode=False):
-        sys.exit(status)
+    from cyscan.cli import main
+    sys.argv = text.split()
+    try:
+        main()
+    except SystemExit as stop:
+        assert not stop.code
 
 def until_it_answers(text, port):
     import socket, subprocess
@@ -146,11 +151,12 @@ def until_it_answers(text, port):
         server.terminate()
 
 clocks, spent = lambda: (time.perf_counter(), time.process_time() + sum(os.times()[2:4])), []
-for step in sys.argv[2:]:
+_, record, *steps = sys.argv
+for step in steps:
     before = clocks()
-    command(step[7:]) if step.startswith("cyscan ") else exec(step)
+    command(step) if step.startswith("cyscan ") else exec(step)
     spent.append([end - start for start, end in zip(before, clocks())])
-json.dump(spent, open(sys.argv[1], "w"))
+json.dump(spent, open(record, "w"))
 """
 Seconds = tuple[float, float]  # by the clock, and of CPU
 
@@ -168,15 +174,14 @@ class Names(dict):
     def __missing__(self, name: str) -> str:
         if name == "job":
             kahler = {"random": self["n"] or RUN.n}
-            job = {"geometries": {"list": [self["X"]]}, "kahler": kahler, "stages": {"topology": {}}}
+            job = {"name": "timed", "geometries": {"list": [self["X"]]}, "kahler": kahler, "stages": {"topology": {}}}
             (path := Path(self["out"] + ".json")).write_text(json.dumps(job))
             return str(path)
         if name == "cicy_list":
             return str(find_list("cicy"))
         row = MADE[name]
-        made = timed(row, self["key"] if "{X}" in row.code or row is RUN else "A", row.n)
-        if row.n and self["n"] == 10 * row.n and row is not METRIC:
-            made = timed(row, self["key"], self["n"])
+        key = self["key"] if row.inputs[1:] else row.inputs
+        made = timed(row, key, self["n"] or row.n if row in (SAMPLE, RUN) else row.n)
         return json.loads(made.printed)["job_id"] if name == "job_id" else made.out
 
 
@@ -184,10 +189,10 @@ class Names(dict):
 def timed(row: Row, key: str, n: int | None) -> Timed:
     """One fresh process. What it takes beyond its later steps is the cold time."""
     folder, steps = Path(tempfile.mkdtemp(dir=SCRATCH)), []
-    setup = "; ".join(line for name, line in ARGUMENTS.items() if re.search(rf"(?<!{{)\b{name}\b", row.code))
+    setup = "; ".join(line for name, line in ARGUMENTS.items() if re.search(rf"(?<![{{\w-]){name}\b", row.code))
     usual = row.warm and n == row.n
     for index, size in enumerate([n] + [n] * usual + [10 * (n or 0)] * bool(usual and n and key == row.inputs[0])):
-        names = Names(X=GEOMETRIES[key], key=key, n=size, out=str(folder / str(index)))
+        names = Names(X=GEOMETRIES.get(key), key=key, n=size, out=str(folder / str(index)))
         steps += [setup.format_map(names) * (index != 1), row.code.format_map(names)]
     start, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
     child = [sys.executable, "-c", CHILD, folder / "spent", *steps]

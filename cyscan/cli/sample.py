@@ -31,12 +31,13 @@ def sample(
     from cyscan.metrics.tuning import tuned_quotient
     from cyscan.sampling.options import SampleOptions
     from cyscan.scan.large_samples import checking_metric, draw_sample
+    from cyscan.store.folders import local_path
 
     manifold, t = loaded(geometry, seed, parameters, kahler)
     options = validate(SampleOptions, given(points=points, sampler=sampler, reference=reference))
     if not 1 <= workers <= 1024:
         raise InputError(f"--workers must be from 1 to 1024, not {workers}")
-    if cymetric and (cymetric.expanduser().exists() or manifold.configuration is None):
+    if cymetric and (local_path(cymetric).exists() or manifold.configuration is None):
         raise InputError("--cymetric takes a file that does not exist yet, and a CICY")
     quotient = tuned_quotient(manifold, t)
     with ExitStack() as stack:

@@ -4,8 +4,8 @@ import sys
 
 import numpy as np
 import pytest
+from scan.scanning import scan_here
 
-import cyscan
 from cyscan.cli.quotients import quotients
 from cyscan.errors import InputError
 
@@ -48,7 +48,7 @@ def test_a_scan_lists_each_rows_actions_and_skips_what_is_no_cicy(tmp_path):
         "kahler": {"grid": 2},
         "stages": {"quotients": {"groups": ["z3", "Z3 x Z3"]}},
     }
-    study = cyscan.run(job, tmp_path / "study", workers=1)
+    study = scan_here(job, tmp_path / "study")
     rows, actions = study.table(), study.table("quotients")
     assert rows.status.tolist() == ["ok"] * 4 + ["skipped"] * 2
     assert rows.verdict.tolist()[:4] == ["free", "free", "none", "none"]
@@ -58,6 +58,6 @@ def test_a_scan_lists_each_rows_actions_and_skips_what_is_no_cicy(tmp_path):
 
 def test_a_matrix_that_takes_too_long_is_undecided(tmp_path):
     job = {"geometries": {"list": ["tetraquadric"]}, "stages": {"quotients": {"seconds": 1e-6}}}
-    (row,) = cyscan.run(job, tmp_path / "study", workers=1).table().itertuples()
+    (row,) = scan_here(job, tmp_path / "study").table().itertuples()
     assert (row.status, row.verdict) == ("ok", "undecided")
     assert "limit" in row.undecided

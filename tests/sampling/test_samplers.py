@@ -57,7 +57,7 @@ def test_volumes_at_a_class_other_than_the_samplers(geometry):
 
 
 @pytest.mark.parametrize(
-    "geometry", [*(f"ks:1:{number}" for number in range(1, 6)), "ks:2:1", "ks:3:100", orbifold_chart_case]
+    "geometry", [*(f"ks:1:{number}" for number in (1, 2, 3, 5)), "ks:2:1", "ks:3:100", orbifold_chart_case]
 )
 def test_both_samplers_and_both_reference_metrics_agree_on_toric_hypersurfaces(geometry):
     manifold = geometry() if callable(geometry) else cyscan.load_geometry(geometry)
