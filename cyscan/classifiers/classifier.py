@@ -42,7 +42,7 @@ class Classifier:
     @classmethod
     def untrained(cls, settings: Settings) -> "Classifier":
         with torch.random.fork_rng([]):
-            torch.manual_seed(int(digest("weights", settings.seed)[:15], 16))
+            torch.default_generator.manual_seed(int(digest("weights", settings.seed)[:15], 16))
             return cls(settings, NETWORKS[settings.model](settings.group, settings.width, settings.depth), {})
 
     @property
@@ -59,7 +59,7 @@ class Classifier:
         if self.invariant:
             return {"name": "cycle graphs", "features": FEATURES}
         sizes = {"rows": ROWS, "columns": COLUMNS, "roots": ROOTS[self.settings.group]}
-        return {"name": "compressed matrix", **sizes}
+        return {"name": "compressed matrix with flags", **sizes}
 
     def on(self, device: torch.device | str) -> "Classifier":
         return replace(self, network=self.network.to(device))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import one_hot, pad
 
 from cyscan.classifiers.batches import Actions, Bytes, joined, unpadded
 from cyscan.errors import OutOfScope
@@ -65,6 +65,19 @@ def code_values(group: str) -> Tensor:
     roots = torch.tensor([cmath.exp(2j * cmath.pi * k / ROOTS[group]) for k in range(ROOTS[group])])
     values = torch.view_as_real(roots[:, None] * torch.arange(NUMBERS)).flatten(0, 1)
     return values[:, : 1 if ROOTS[group] == 2 else 2].round(decimals=5)
+
+
+def entry_features(group: str) -> Tensor:
+    """How the models read an entry below the configuration: (SLOTS, codes, features).
+
+    They get its value, scaled to at most 1, and a flag for its phase and for whether it is its own slot's number. From
+    the value alone a network must learn that comparison slot by slot, and a few dozen CICYs do not teach it.
+    """
+    values, roots = code_values(group) / COORDINATES, ROOTS[group]
+    powers, numbers = torch.arange(len(values)) // NUMBERS, torch.arange(len(values)) % NUMBERS
+    moved = numbers != torch.arange(SLOTS)[:, None] % COORDINATES + 1
+    flags = one_hot(powers + roots * moved, 2 * roots) * (numbers > 0)[:, None]
+    return torch.cat([values.expand(SLOTS, -1, -1), flags], 2)
 
 
 def as_matrices(encoded: Encoded, group: str) -> Tensor:

@@ -2,7 +2,8 @@
 
 An action is free when no element of prime order p has a fixed point. For each such element the model passes messages on
 a graph with a node for each cycle of rows and of equations. It sees what the exact search starts from: each row's trace
-beside the bound that its index sets, and which equations vanish on all fixed components or none. It tries no component.
+beside the bound that its index sets, and which equations vanish on all fixed components or none. Every node is also
+told whether an index rules out a generator. It tries no component.
 """
 
 from collections.abc import Callable
@@ -15,12 +16,13 @@ from torch import Tensor, nn
 
 from cyscan.arrays import Floats, Ints
 from cyscan.classifiers.batches import Actions, Bytes, unpadded
+from cyscan.classifiers.walks import Flags
 from cyscan.kernels import kernel, part
 from cyscan.quotients.fixed_loci import cycle_tables
 from cyscan.quotients.groups import abelian_group
 from cyscan.quotients.indices import trace_bounds
 
-FEATURES = 4  # of a node; the first is 1, or 0 for padding
+FEATURES = 5  # of a node; the first is 1, or 0 for padding
 RELATIONS = 3  # an edge's degree is 1, a multiple of p, or neither
 
 
@@ -38,6 +40,9 @@ def graphs_of(actions: Actions, device: torch.device | str = "cpu") -> Graphs:
     configurations = np.ascontiguousarray(actions.configurations[:, :height, :width])
     bounds = np.array([_bounds(matrix.tobytes(), height) for matrix in configurations])
     _describe(configurations, bounds, images, phases, actions.level, prime, rows, equations, edges)
+    ruled_out = _ruled_out(configurations, bounds, actions.images, actions.phases, actions.level)[:, None, None]
+    for nodes in (rows, equations):
+        nodes[..., -1] = nodes[..., 0] * ruled_out
     return Graphs(*(torch.from_numpy(array).to(device) for array in (rows, equations, edges)))
 
 
@@ -83,6 +88,38 @@ def _describe(
                         edges[index, k, e, c] = 1 if degrees[e, c] == 1 else 2 if degrees[e, c] % prime == 0 else 3
             _rows(spaces, of_row, bounds[matrix], rows[index, k])
             _equations(spaces, degrees, holonomy % modulus // step, np.bincount(of_equation), equations[index, k])
+
+
+@kernel
+def _ruled_out(configurations: Bytes, bounds: Ints, images: Bytes, phases: Bytes, level: int) -> Flags:
+    """Whether a generator has a trace past its row's bound, or changes the holomorphic 3-form.
+
+    It multiplies that by det g * sign(permutation of the rows) / det r. For a free action the character-valued index of
+    the trivial bundle vanishes, so the factor is 1. A product has other forms; its bounds are the sizes of its rows.
+    """
+    found, roots = np.zeros(len(images), np.bool_), np.exp(2j * np.pi * np.arange(level) / level)
+    for index in range(len(images)):
+        matrix = min(index, len(configurations) - 1)
+        if index == matrix:
+            sizes = configurations[matrix].astype(np.int64).sum(1)
+            count, product = sizes.sum(), (bounds[matrix] == sizes).all()
+            starts = sizes.cumsum() - sizes
+            symbols = count + np.count_nonzero(configurations[matrix].astype(np.int64).sum(0))
+        for own_images, own_phases in zip(images[index], phases[index]):
+            phase, inversions = 0, 0
+            for i in range(symbols):
+                phase += own_phases[i] if i < count else -own_phases[i]
+                for j in range(i):
+                    inversions += own_images[j] > own_images[i]
+            for row in range(np.count_nonzero(sizes)):
+                trace = 0j
+                for i in range(starts[row], starts[row] + sizes[row]):
+                    trace += roots[own_phases[i]] * (own_images[i] == i)
+                found[index] |= abs(trace) > bounds[matrix, row] + 1e-6
+                for j in range(row):
+                    inversions += own_images[starts[j]] > own_images[starts[row]]
+            found[index] |= (2 * phase + level * inversions) % (2 * level) != 0 and not product
+    return found
 
 
 @part

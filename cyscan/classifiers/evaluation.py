@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import betaincinv, stdtrit
 
 from cyscan.arrays import Floats, Ints
 from cyscan.classifiers.batches import Actions, unpadded
@@ -18,14 +18,16 @@ def rate(values: Floats, weights: Floats, clusters: Ints) -> Rate:
     """A weighted mean of numbers in [0, 1], with Korn and Graubard's interval.
 
     That is Clopper and Pearson's, for the sample size that the scatter between clusters implies. The size is at most
-    the effective number of values; and where nothing scatters, as with no error at all, it is the number of clusters.
+    the effective number of values, and shrinks by Student's t when few clusters measure the scatter. Where nothing
+    scatters, as with no error at all, it is the number of clusters.
     """
     weights, clusters = weights / weights.sum(), np.unique(clusters, return_inverse=True)[1]
     mean, count = float(np.clip(weights @ values, 0, 1)), clusters.max() + 1
     size, most = float(count), 1 / np.square(weights).sum()
     if np.ptp(values) and count > 1:
         variance = np.square(np.bincount(clusters, weights * (values - mean))).sum() * count / (count - 1)
-        size = mean * (1 - mean) / max(variance, 1e-300)
+        student = stdtrit(len(values) - 1, 0.975) / stdtrit(count - 1, 0.975)
+        size = min(mean * (1 - mean) / max(variance, 1e-300), most) * student**2
     mean, size = mean if np.ptp(values) else float(values[0]), max(1, min(size, most))
     hits, misses = size * mean, size * (1 - mean)
     low = betaincinv(hits, misses + 1, 0.025) if hits else 0

@@ -11,7 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from cyscan.arrays import Floats
 from cyscan.classifiers.classifier import Classifier
-from cyscan.classifiers.dataset import FREE, TRAINED_DEPTH, Dataset
+from cyscan.classifiers.dataset import FREE, TRAINED_DEPTH, UNIFORM, Dataset
 from cyscan.classifiers.encoding import fits
 from cyscan.classifiers.settings import Settings
 from cyscan.identity import stream
@@ -19,23 +19,21 @@ from cyscan.metrics.team import ALONE, Team
 from cyscan.metrics.training import Training
 from cyscan.timing import Stopwatch
 
-# The shares of a batch that are free, uniform on their matrix, near misses, and uniform over all matrices together.
-PAPER_SHARES, OWN_SHARES, MATCHED_SHARES = (0.5, 0.02, 0, 0.48), (0.8, 0.18, 0.02, 0), (0.5, 0.5, 0, 0)
+# The shares of a batch that are free, uniform on their matrix, and uniform over all matrices together.
+PAPER_SHARES, OWN_SHARES, MATCHED_SHARES = (0.6, 0.1, 0.3), (0.6, 0.4, 0.0), (0.5, 0.5, 0.0)
 MEMORY = 0.98  # of the running means
 VALIDATIONS = 10  # points of the validation curve
 VALIDATION_SAMPLES = 1024
 
 
 def chances(data: Dataset, matrices: Any, shares: tuple[float, ...]) -> Floats:
-    """How often each action is drawn. Within the first three shares, all CICYs count the same, as do their matrices."""
+    """How often each action is drawn. Within the first two shares, all CICYs count the same, as do their matrices."""
     _, owner = np.unique(data.cicy, return_inverse=True)
     of_matrix = matrices / np.bincount(owner, matrices).clip(1)[owner]
-    cell = data.matrix * len(shares) + data.kinds
-    weights = of_matrix[data.matrix] / np.bincount(cell)[cell]
-    weights *= (shares / np.bincount(data.kinds, weights, len(shares)).clip(1e-12))[data.kinds]
-    pooled = data.represented() * matrices[data.matrix] * (data.kinds != FREE)
-    weights += shares[-1] * pooled / pooled.sum()
-    return weights / weights.sum()
+    free, drawn = data.kinds == FREE, data.kinds == UNIFORM
+    parts = [own * (of_matrix / np.bincount(data.matrix, own).clip(1))[data.matrix] for own in (free, drawn)]
+    parts.append(drawn * data.represented() * matrices[data.matrix])
+    return np.dot(shares, [part / part.sum() for part in parts])
 
 
 class _CrossEntropy:

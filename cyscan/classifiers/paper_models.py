@@ -7,50 +7,79 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding, embedding_bag, linear
+from torch.nn.functional import embedding, embedding_bag, linear, one_hot, pad
 
-from cyscan.classifiers.encoding import COLUMNS, DEGREES, ROWS, SLOTS, Encoded, code_values
+from cyscan.classifiers.encoding import COLUMNS, COORDINATES, DEGREES, ROOTS, ROWS, SLOTS, Encoded, entry_features
 from cyscan.quotients.groups import abelian_group
 
-DROPOUT = 0.05
+DROPOUT = 0.3
+SHARED_SCALE, OWN_SCALE = 0.3, 0.1  # of the first layer's initial shared weights, and of the steps of its own ones
 HEADS = 4
-HEAD_WIDTH = 128
 LEAST_SCORE = -80  # below the highest; its exponential is still a normal float32
 
 
-def _slots(group: str) -> int:
-    return len(abelian_group(group).generators) * SLOTS
+def _entries(group: str) -> tuple[Tensor, Tensor]:
+    """For each entry below the configuration, the features of each code, and the list that the entry is in."""
+    features = entry_features(group).repeat(len(abelian_group(group).generators), 1, 1)
+    slots = torch.arange(len(features))
+    return features, 2 * (slots // SLOTS) + (slots % SLOTS >= COORDINATES)
 
 
-class _Model(nn.Module):
-    def frozen(self) -> Callable[[Encoded], Tensor]:
-        """The function of the present weights, for inference."""
-        return self.eval()
+class Perceptron(nn.Module):
+    """Blocks of Linear, ReLU, BatchNorm and dropout, each half as wide as the last, and a softmax over two classes.
 
+    In the first layer, an entry has its own weights, and shares those for its flags with the rest of its list. So
+    counts of entries, which no permutation changes, are learnt first. A degree's flag says which degree it is.
+    """
 
-class Perceptron(_Model):
-    """Blocks of Linear, ReLU, BatchNorm and dropout, each half as wide as the last, and a softmax over two classes."""
-
-    values: Tensor
+    features: Tensor  # (entries, codes, features)
+    lists: Tensor
 
     def __init__(self, group: str, width: int, depth: int) -> None:
         super().__init__()
-        widths = [max(8, width >> k) for k in range(depth)]
-        self.register_buffer("values", code_values(group).clone(), persistent=False)
-        self.first = nn.Linear(ROWS * COLUMNS + _slots(group) * self.values.shape[1], widths[0])
+        widths, (features, lists) = [max(8, width >> k) for k in range(depth)], _entries(group)
+        self.register_buffer("features", features, persistent=False)
+        self.register_buffer("lists", lists, persistent=False)
+        self.own = nn.Parameter(torch.zeros(len(lists), features.shape[2], widths[0]))
+        self.shared = nn.Parameter(SHARED_SCALE * torch.randn(int(lists[-1]) + 1, 2 * ROOTS[group], widths[0]))
+        self.own_degrees = nn.Linear(ROWS * COLUMNS, widths[0])
+        self.shared_degrees = nn.Parameter(SHARED_SCALE * torch.randn(DEGREES - 1, widths[0]))
         self.rest = nn.Sequential()
         for size, following in itertools.pairwise([*widths, 2]):
             self.rest.extend([nn.ReLU(), nn.BatchNorm1d(size), nn.Dropout(DROPOUT), nn.Linear(size, following)])
 
     def forward(self, encoded: Encoded) -> Tensor:
-        """The first layer is a sum over the two parts, so actions that share a matrix share its term."""
-        on_degrees, on_actions = self.first.weight.tensor_split([ROWS * COLUMNS], 1)
-        values = embedding(encoded.codes.flatten(-2), self.values).flatten(-2)
-        hidden = linear(values, on_actions) + linear(encoded.degrees.flatten(-2).float(), on_degrees, self.first.bias)
+        features = embedding(self._numbered(encoded), self.features.flatten(0, 1))
+        return self._odds(encoded, features.flatten(-2) @ self._weights().flatten(0, 1))
+
+    def frozen(self) -> Callable[[Encoded], Tensor]:
+        """The function of the present weights, for inference. Each code's term in the first layer is looked up."""
+        table = (self.eval().features @ self._weights()).flatten(0, 1).detach()
+        return lambda encoded: self._odds(encoded, _summed(self._numbered(encoded), table))
+
+    def _weights(self) -> Tensor:
+        planes = self.own.shape[1] - self.shared.shape[1]
+        return OWN_SCALE * self.own + pad(self.shared, (0, 0, planes, 0))[self.lists]
+
+    def _numbered(self, encoded: Encoded) -> Tensor:
+        entries, codes, _ = self.features.shape
+        return encoded.codes.flatten(-2) + codes * torch.arange(entries, device=self.features.device)
+
+    def _odds(self, encoded: Encoded, terms: Tensor) -> Tensor:
+        """Actions that share a matrix share its term."""
+        degrees = encoded.degrees.flatten(-2)
+        values = degrees.float()
+        counts = values.new_zeros(*values.shape[:-1], DEGREES).scatter_add_(-1, degrees, values.clamp(max=1))
+        hidden = terms + (OWN_SCALE / DEGREES * self.own_degrees(values) + counts[..., 1:] @ self.shared_degrees)
         return self.rest(hidden.flatten(0, -2)).diff().view(hidden.shape[:-1])
 
 
-class Attention(_Model):
+def _summed(rows: Tensor, table: Tensor) -> Tensor:
+    """The sum of the table's rows over the last axis of `rows`."""
+    return embedding_bag(rows.flatten(0, -2), table, mode="sum").unflatten(0, rows.shape[:-1])
+
+
+class Attention(nn.Module):
     """A token (value, row, column) for each entry, a CLS token, self-attention, and a perceptron on the CLS token."""
 
     tokens: Tensor  # every token that can occur
@@ -58,14 +87,15 @@ class Attention(_Model):
 
     def __init__(self, group: str, width: int, depth: int) -> None:
         super().__init__()
-        below = code_values(group).expand(_slots(group), -1, -1)
+        below, lists = _entries(group)
         above = torch.zeros(ROWS * COLUMNS, DEGREES, below.shape[2])
         above[..., 0] = torch.arange(DEGREES)
         counts = torch.tensor([DEGREES] * len(above) + [below.shape[1]] * len(below))
         entries = torch.repeat_interleave(counts)
-        places = torch.stack([entries // COLUMNS, entries % COLUMNS], 1)
+        places = torch.stack([entries // COLUMNS, entries % COLUMNS], 1) / COORDINATES
+        parts = one_hot(pad(lists + 1, (len(above), 0)))[entries]
         values = torch.cat([above.flatten(0, 1), below.flatten(0, 1)])
-        self.register_buffer("tokens", torch.cat([values, places], 1), persistent=False)
+        self.register_buffer("tokens", torch.cat([values, places, parts], 1), persistent=False)
         self.register_buffer("starts", counts.cumsum(0) - counts, persistent=False)
         self.embedding = nn.Sequential(
             nn.Linear(self.tokens.shape[1], width), nn.GELU(), nn.Linear(width, width), nn.LayerNorm(width)
@@ -73,9 +103,10 @@ class Attention(_Model):
         self.cls = nn.Parameter(torch.randn(width))
         self.layers: Any = nn.ModuleList(nn.MultiheadAttention(width, HEADS, batch_first=True) for _ in range(depth))
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(depth - 1))
-        self.head = nn.Sequential(
-            nn.Linear(width, HEAD_WIDTH), nn.GELU(), nn.Linear(HEAD_WIDTH, width), nn.GELU(), nn.Linear(width, 2)
-        )
+        self.head = nn.Sequential(nn.BatchNorm1d(width, eps=1e-8))  # one token in 324 moves a mean very little
+        for size, following in itertools.pairwise([width, 2 * width, width]):
+            self.head.extend([nn.Linear(size, following), nn.ReLU()])
+        self.head.append(nn.Linear(width, 2))
 
     def plain(self, encoded: Encoded) -> Tensor:
         """The definition: each layer is `nn.MultiheadAttention` over all entries of the padded matrix."""
@@ -98,7 +129,7 @@ class Attention(_Model):
 
     def frozen(self) -> Callable[[Encoded], Tensor]:
         if len(self.layers) > 1:
-            return super().frozen()
+            return self.eval()
         return partial(self._looked_up, self.eval()._table(self.tokens).detach())
 
     def _looked_up(self, table: Tensor, encoded: Encoded) -> Tensor:
@@ -122,6 +153,7 @@ class Attention(_Model):
         return torch.cat([shares * values, shares], 2).flatten(1)
 
     def _pooled(self, table: Tensor, *parts: Tensor) -> Tensor:
-        above, below = (embedding_bag(p.flatten(0, -2), table, mode="sum").unflatten(0, p.shape[:-1]) for p in parts)
+        above, below = (_summed(part, table) for part in parts)
         sums = (below + (above + table[0])).unflatten(-1, (HEADS, -1))
-        return self.head(self.layers[0].out_proj((sums[..., :-1] / sums[..., -1:]).flatten(-2))).diff()[..., 0]
+        means = (sums[..., :-1] / sums[..., -1:]).flatten(-2).flatten(0, -2)
+        return self.head(self.layers[0].out_proj(means)).diff().view(below.shape[:-1])

@@ -11,8 +11,8 @@ from cyscan.errors import InputError, suggestion
 VOTES, MAX_VOTES = 201, 10_001
 THRESHOLD = 0.5
 DEFAULTS: dict[str, dict[str, Any]] = {
-    "mlp": {"steps": 1500, "batch": 256, "width": 256, "depth": 3, "learning_rate": 0.003},
-    "mha": {"steps": 1500, "batch": 256, "width": 32, "depth": 1, "learning_rate": 0.01},
+    "mlp": {"steps": 300, "batch": 128, "width": 64, "depth": 3, "learning_rate": 0.01},
+    "mha": {"steps": 300, "batch": 128, "width": 32, "depth": 1, "learning_rate": 0.01},
     "equivariant": {"steps": 600, "batch": 128, "width": 32, "depth": 1, "learning_rate": 0.01},
 }
 RANGES = {"steps": (1, 10**8), "batch": (2, 2**20), "width": (8, 4096), "depth": (1, 16), "seed": (0, 2**63 - 1)}
