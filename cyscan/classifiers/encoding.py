@@ -48,15 +48,15 @@ def check_size(configurations: Bytes) -> None:
 
 def encode(actions: Actions, device: torch.device | str = "cpu") -> Encoded:
     check_size(actions.configurations)
-    arrays = actions.configurations, actions.images, actions.phases
-    degrees, images, phases = (torch.tensor(array, device=device).long() for array in arrays)
+    powers = actions.phases // (actions.level // ROOTS[actions.group])
+    arrays = actions.configurations, actions.images + 1 + NUMBERS * powers.astype(np.int16)
+    degrees, codes = (torch.tensor(array, device=device) for array in arrays)
+    count, slots = degrees.sum((1, 2))[:, None, None], torch.arange(SLOTS, device=device)
     degrees = pad(degrees, (0, COLUMNS - degrees.shape[2], 0, ROWS - degrees.shape[1]))
-    slots, count = torch.arange(SLOTS, device=device), degrees.sum((1, 2))[:, None, None]
     first = (slots >= COORDINATES) * count  # the first symbol of the slot's kind
-    used = torch.cat([slots[:COORDINATES] < count, degrees.any(1, keepdim=True)], 2)
-    symbols = ((slots % COORDINATES + first) * used).expand(*images.shape[:2], -1)
-    powers = phases.gather(2, symbols) * ROOTS[actions.group] // actions.level
-    return Encoded(degrees, (images.gather(2, symbols) - first + 1 + NUMBERS * powers) * used)
+    used = torch.cat([slots[:COORDINATES] < count, degrees.amax(1, keepdim=True) > 0], 2)
+    symbols = (slots % COORDINATES + first).mul_(used).expand(*codes.shape[:2], -1)
+    return Encoded(degrees, (codes.gather(2, symbols) - first).mul_(used))
 
 
 @cache
@@ -120,17 +120,19 @@ def permuted(encoded: Encoded, places: Tensor) -> Encoded:
     """
     (degrees, codes), (rows, columns) = encoded, places.split([ROWS, COLUMNS], -1)
     votes, coordinates = places.shape[1], torch.arange(COORDINATES, device=places.device)
-    cells = (rows[..., None] * COLUMNS + columns[..., None, :]).flatten(2)
-    moved = torch.empty_like(cells).scatter_(2, cells, degrees.flatten(1)[:, None].expand_as(cells))
-    sizes = degrees.sum(2)
+    height, width = (degrees.amax(0).nonzero().amax(0) + 1).tolist()  # the rest is padding
+    cells = (rows[..., :height, None] * COLUMNS + columns[..., None, :width]).flatten(2)
+    moved = degrees.new_zeros(*cells.shape[:2], ROWS * COLUMNS)
+    moved.scatter_(2, cells, degrees[:, None, :height, :width].flatten(2).expand_as(cells))
+    sizes = degrees.sum(2, dtype=degrees.dtype).long()
     ends, each = sizes.cumsum(1), sizes[:, None].expand_as(rows)
     shifts = torch.empty_like(rows).scatter_(2, rows, each).cumsum(2).gather(2, rows) - ends[:, None]
     marks = ends.new_zeros(len(ends), NUMBERS).scatter_add_(1, ends, torch.ones_like(ends))
     row_of = marks[:, :COORDINATES].cumsum(1)  # ROWS for padding, which stays at the end
     slots = coordinates + pad(shifts, (0, 1)).gather(2, row_of[:, None].expand(-1, votes, -1))
     numbers = pad(torch.cat([slots, columns], 2) + 1, (1, 0))  # the new number of each slot, after a 0 for padding
-    old = codes % NUMBERS
-    sources = old + COORDINATES * ((old > 0) & (torch.arange(SLOTS, device=places.device) >= COORDINATES))
+    old = codes.short() % NUMBERS  # long integers divide slowly
+    sources = old + (old > 0) * (COORDINATES * (torch.arange(SLOTS, device=places.device) >= COORDINATES))
     shape = len(codes), votes, codes.shape[1], -1
     new = numbers[:, :, None].expand(shape).gather(3, sources[:, None].expand(shape)).add_((codes - old)[:, None])
     targets = torch.cat([slots, COORDINATES + columns], 2)[:, :, None].expand(shape)

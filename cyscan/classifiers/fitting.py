@@ -20,7 +20,7 @@ from cyscan.metrics.training import Training
 from cyscan.timing import Stopwatch
 
 # The shares of a batch that are free, uniform on their matrix, and uniform over all matrices together.
-PAPER_SHARES, OWN_SHARES, MATCHED_SHARES = (0.6, 0.1, 0.3), (0.6, 0.4, 0.0), (0.5, 0.5, 0.0)
+PAPER_SHARES, OWN_SHARES, MATCHED_SHARES = (0.6, 0.1, 0.3), (0.8, 0.2, 0.0), (0.5, 0.5, 0.0)
 MEMORY = 0.98  # of the running means
 VALIDATIONS = 10  # points of the validation curve
 VALIDATION_SAMPLES = 1024

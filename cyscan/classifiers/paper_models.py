@@ -44,7 +44,7 @@ class Perceptron(nn.Module):
         self.shared = nn.Parameter(SHARED_SCALE * torch.randn(int(lists[-1]) + 1, 2 * ROOTS[group], widths[0]))
         self.own_degrees = nn.Linear(ROWS * COLUMNS, widths[0])
         self.shared_degrees = nn.Parameter(SHARED_SCALE * torch.randn(DEGREES - 1, widths[0]))
-        self.rest = nn.Sequential()
+        self.rest = nn.Sequential(nn.BatchNorm1d(widths[0]))  # counts are far from centred
         for size, following in itertools.pairwise([*widths, 2]):
             self.rest.extend([nn.ReLU(), nn.BatchNorm1d(size), nn.Dropout(DROPOUT), nn.Linear(size, following)])
 
@@ -55,7 +55,10 @@ class Perceptron(nn.Module):
     def frozen(self) -> Callable[[Encoded], Tensor]:
         """The function of the present weights, for inference. Each code's term in the first layer is looked up."""
         table = (self.eval().features @ self._weights()).flatten(0, 1).detach()
-        return lambda encoded: self._odds(encoded, _summed(self._numbered(encoded), table))
+        return partial(self._looked_up, table)
+
+    def _looked_up(self, table: Tensor, encoded: Encoded) -> Tensor:
+        return self._odds(encoded, _summed(self._numbered(encoded), table))
 
     def _weights(self) -> Tensor:
         planes = self.own.shape[1] - self.shared.shape[1]
@@ -68,9 +71,9 @@ class Perceptron(nn.Module):
     def _odds(self, encoded: Encoded, terms: Tensor) -> Tensor:
         """Actions that share a matrix share its term."""
         degrees = encoded.degrees.flatten(-2)
-        values = degrees.float()
-        counts = values.new_zeros(*values.shape[:-1], DEGREES).scatter_add_(-1, degrees, values.clamp(max=1))
-        hidden = terms + (OWN_SCALE / DEGREES * self.own_degrees(values) + counts[..., 1:] @ self.shared_degrees)
+        flags = degrees[..., None, :] == torch.arange(1, DEGREES).to(degrees)[:, None]
+        counts = flags.view(torch.uint8).sum(-1, dtype=torch.uint8).float()  # at most COORDINATES
+        hidden = terms + (OWN_SCALE / DEGREES * self.own_degrees(degrees.float()) + counts @ self.shared_degrees)
         return self.rest(hidden.flatten(0, -2)).diff().view(hidden.shape[:-1])
 
 

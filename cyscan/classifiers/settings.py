@@ -13,7 +13,7 @@ THRESHOLD = 0.5
 DEFAULTS: dict[str, dict[str, Any]] = {
     "mlp": {"steps": 300, "batch": 128, "width": 64, "depth": 3, "learning_rate": 0.01},
     "mha": {"steps": 300, "batch": 128, "width": 32, "depth": 1, "learning_rate": 0.01},
-    "equivariant": {"steps": 600, "batch": 128, "width": 32, "depth": 1, "learning_rate": 0.01},
+    "equivariant": {"steps": 300, "batch": 128, "width": 32, "depth": 1, "learning_rate": 0.01},
 }
 RANGES = {"steps": (1, 10**8), "batch": (2, 2**20), "width": (8, 4096), "depth": (1, 16), "seed": (0, 2**63 - 1)}
 
