@@ -80,9 +80,8 @@ def _votes(classifier: Classifier, data: Dataset, chosen: Ints, early: bool) -> 
     results = np.zeros((2, len(data.kinds)))
     for own in np.split(chosen, np.flatnonzero(np.diff(data.matrix[chosen])) + 1):
         matrix = unpadded(data.configurations[data.matrix[own[0]]])[None]
-        results[:, own] = classifier.vote(Actions(data.group, matrix, data.images[own], data.phases[own]), early=early)[
-            :2
-        ]
+        actions = Actions(data.group, matrix, data.images[own], data.phases[own])
+        results[:, own] = classifier.vote(actions, early=early)[:2]
     return results
 
 

@@ -1,6 +1,7 @@
 """Train a classifier with the loop that metrics use, alone or as one worker of a team."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.optim.swa_utils import update_bn
 
-from cyscan.arrays import Floats
+from cyscan.arrays import Floats, Ints
 from cyscan.classifiers.classifier import Classifier
 from cyscan.classifiers.dataset import FREE, TRAINED_DEPTH, UNIFORM, Dataset
 from cyscan.classifiers.encoding import fits
@@ -23,7 +25,7 @@ from cyscan.timing import Stopwatch
 PAPER_SHARES, OWN_SHARES, MATCHED_SHARES = (0.6, 0.1, 0.3), (0.8, 0.2, 0.0), (0.5, 0.5, 0.0)
 MEMORY = 0.98  # of the running means
 VALIDATIONS = 10  # points of the validation curve
-VALIDATION_SAMPLES = 1024
+SAMPLES, PASSES = 1024, 8  # for a validation, and for BatchNorm's statistics
 
 
 def chances(data: Dataset, matrices: Any, shares: tuple[float, ...]) -> Floats:
@@ -45,13 +47,17 @@ class _CrossEntropy:
         self.marks = chances(data, matrices, OWN_SHARES if classifier.invariant else PAPER_SHARES).cumsum()
         self.error, self.losses = 0.0, {"train_accuracy": 0.0}
 
+    def draw(self, key: int | str, count: int, rank: int = 0) -> Ints:
+        """Training actions. This also seeds PyTorch, for their permutations and for dropout."""
+        rng, device = stream("batch", self.classifier.settings.seed, key), self.classifier.device
+        chosen = np.searchsorted(self.marks, rng.random(count) * self.marks[-1], "right")
+        generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+        generator.manual_seed(int(rng.integers(2**62)) + rank)
+        return chosen
+
     def gradients(self, step: int) -> list[Tensor]:
         classifier, settings, device = self.classifier, self.classifier.settings, self.classifier.device
-        rng = stream("batch", settings.seed, step)
-        chosen = np.searchsorted(self.marks, rng.random(settings.batch) * self.marks[-1], "right")
-        chosen = chosen[self.team.rank :: self.team.size]
-        generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
-        generator.manual_seed(int(rng.integers(2**62)) + self.team.rank)  # for the permutations and dropout
+        chosen = self.draw(step, settings.batch, self.team.rank)[self.team.rank :: self.team.size]
         labels = torch.tensor(self.data.kinds[chosen] == FREE, device=device)
         with torch.enable_grad():
             with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
@@ -71,9 +77,10 @@ class Fit:
         self.data, self.settings, self.classifier = data, settings, Classifier.untrained(settings).on(device)
         usable = (data.depth <= TRAINED_DEPTH) & (self.classifier.invariant | fits(data.configurations))
         sides = data.sides(settings.split)
-        self.training = Training(_CrossEntropy(self.classifier, data, usable & (sides == 0), team), "adam")
+        self._objective = _CrossEntropy(self.classifier, data, usable & (sides == 0), team)
+        self.training = Training(self._objective, "adam")
         weights = chances(data, usable & (sides == 1), MATCHED_SHARES)
-        self._held = stream("validation").choice(len(weights), VALIDATION_SAMPLES, p=weights)
+        self._held = stream("validation").choice(len(weights), SAMPLES, p=weights)
         self._validation: list[tuple[float, ...]] = []
         self.seconds = 0.0  # of CPU time in this worker, resumed or not
 
@@ -83,8 +90,7 @@ class Fit:
 
     def train(self, watch: Callable[[float], None], after_step: Callable[[], None] = lambda: None) -> bool:
         """False if it diverged."""
-        total, device, start = self.settings.steps, self.classifier.device, self.seconds
-        stopwatch = Stopwatch()
+        total, start, stopwatch = self.settings.steps, self.seconds, Stopwatch()
 
         def validate() -> None:
             if self.steps * VALIDATIONS // total > (self.steps - 1) * VALIDATIONS // total:
@@ -96,10 +102,14 @@ class Fit:
             return True
         self.training.after_step = validate
         self.classifier.network.train()
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        with self._own_randomness():
             return self.training.run(self.settings.learning_rate, lambda: self.steps / total, 0, 1, watch)
 
     def trained(self) -> Classifier:
+        """BatchNorm's running statistics lag behind the weights, enough to ruin attention. So they are taken anew."""
+        with self._own_randomness():
+            parts = np.split(self._objective.draw("statistics", SAMPLES), PASSES)
+            update_bn(([self.classifier.inputs(self.data.actions(part))] for part in parts), self.classifier.network)
         return replace(self.classifier)
 
     def curves(self) -> dict[str, Any]:
@@ -108,22 +118,22 @@ class Fit:
         return curves | {"validation_accuracy": self._validation}
 
     def state(self) -> dict[str, Any]:
-        arrays, parameters = self.classifier.arrays(), dict(self.classifier.network.named_parameters())
-        buffers = {f"buffer.{name}": arrays[name] for name in arrays if name not in parameters}
         own = {"validation": np.reshape(self._validation, (-1, 2)), "seconds": np.array(self.seconds)}
-        return self.training.state() | buffers | own
+        return self.training.state() | own
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        buffers = {name.removeprefix("buffer."): state[name] for name in state if name.startswith("buffer.")}
-        self.classifier.restore(self.classifier.arrays() | buffers)
         self.training.restore(state)
         self._validation = list(map(tuple, state["validation"].tolist()))
         self.seconds = float(state["seconds"])
 
+    def _own_randomness(self) -> AbstractContextManager[None]:
+        device = self.classifier.device
+        return torch.random.fork_rng([device] if device.type == "cuda" else [])
+
     def _accuracy(self) -> float:
         """Without votes, on a balanced draw from the validation CICYs."""
-        network, right = self.classifier.network.eval(), 0
-        for part in np.split(self._held, 8):
+        network, right = self.trained().network.eval(), 0
+        for part in np.split(self._held, PASSES):
             odds = network(self.classifier.inputs(self.data.actions(part))).flatten()
             right += int(((odds > 0).numpy(force=True) == (self.data.kinds[part] == FREE)).sum())
         network.train()

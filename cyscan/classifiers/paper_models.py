@@ -106,7 +106,7 @@ class Attention(nn.Module):
         self.cls = nn.Parameter(torch.randn(width))
         self.layers: Any = nn.ModuleList(nn.MultiheadAttention(width, HEADS, batch_first=True) for _ in range(depth))
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(depth - 1))
-        self.head = nn.Sequential(nn.BatchNorm1d(width, eps=1e-8))  # one token in 324 moves a mean very little
+        self.head = nn.Sequential(nn.BatchNorm1d(width, eps=1e-8))  # one token moves a mean very little
         for size, following in itertools.pairwise([width, 2 * width, width]):
             self.head.extend([nn.Linear(size, following), nn.ReLU()])
         self.head.append(nn.Linear(width, 2))

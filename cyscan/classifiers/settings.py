@@ -8,8 +8,7 @@ from cyscan.classifiers.batches import group_name
 from cyscan.classifiers.dataset import SPLITS
 from cyscan.errors import InputError, suggestion
 
-VOTES, MAX_VOTES = 201, 10_001
-THRESHOLD = 0.5
+VOTES, THRESHOLD = 201, 0.5
 DEFAULTS: dict[str, dict[str, Any]] = {
     "mlp": {"steps": 300, "batch": 128, "width": 64, "depth": 3, "learning_rate": 0.01},
     "mha": {"steps": 300, "batch": 128, "width": 32, "depth": 1, "learning_rate": 0.01},

@@ -52,7 +52,10 @@ def train(
     group: Group,
     out: Annotated[Path, typer.Option(help="A new folder, or that of a training to resume.")],
     model: Annotated[str, typer.Option(help="mlp, mha or equivariant.")] = "equivariant",
-    split: Annotated[str, typer.Option(help="size (the paper's), or hodge (no Hodge pair on two sides).")] = "size",
+    split: Annotated[
+        str | None,
+        typer.Option(help="size (the paper's; default), or hodge (no Hodge pair on two sides; default if generated)."),
+    ] = None,
     seed: Annotated[int, typer.Option(help="Draws the weights and the batches, and not the split.")] = 0,
     data: Annotated[Path | None, typer.Option(help="A stored data set; by default one is built.")] = None,
     source: Source = None,

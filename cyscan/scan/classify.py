@@ -64,6 +64,7 @@ def train_classifier(
     data: Folder | None = None,
     source: str | None = None,
     cicys: int | None = None,
+    split: str | None = None,
     workers: int = 1,
     address: str | None = None,
     device: str | None = None,
@@ -74,32 +75,33 @@ def train_classifier(
     """A classifier, with its figures on the test CICYs in `report`. The options are those of `Settings.of`.
 
     It trains on the data set in the folder `data`, or builds one. `out` receives that, the checkpoints, MLflow's
-    database and at last the model; every node must see it, and the same call resumes it.
+    database and at last the model; every node must see it, and the same call resumes it. Generated matrices repeat
+    manifolds often, so their default `split` is by Hodge pair; that of the lists is the paper's.
     """
     from cyscan.classifiers.evaluation import evaluate
     from cyscan.metrics.team import ALONE
     from cyscan.scan.trainers import Trainer
 
-    settings = Settings.of(group, model, **options)
+    if data is not None and (source or cicys):
+        raise InputError("give either a stored data set, or the source and the number of CICYs for a new one")
+    given = None if data is None else load_dataset(data)
+    source = given.origin["source"] if given else _source(source, cicys)
+    settings = Settings.of(group, model, split or ("hodge" if source == "generated" else "size"), **options)
     check_choice("device", device or "cpu", ("cpu", "cuda"))
     trainer = Trainer(out, workers, address, device, checkpoint_steps, watch, on_ray=workers != 1 or bool(address))
     if settings.batch < 2 * workers:
         raise InputError(f"{workers} workers need a batch of at least {2 * workers}")
-    if data is not None and (source or cicys):
-        raise InputError("give either a stored data set, or the source and the number of CICYs for a new one")
-    if given := None if data is None else load_dataset(data):
+    if given:
         if given.group != settings.group:
             raise InputError(f"{data} is a data set for {given.group}, not for {settings.group}")
         given.sides(settings.split)
-    wanted: dict[str, Any] = (
-        {"data": given.fingerprint} if given else {"source": _source(source, cicys), "cicys": cicys}
-    )
+    wanted: dict[str, Any] = {"data": given.fingerprint} if given else {"source": source, "cicys": cicys}
     with trainer.folder(f"{settings.group} {model}", asdict(settings) | wanted, "") as store:
         if (store.path / MODEL).exists():
             return load_classifier(store.path)
         with trainer.running():
             if not (store.path / DATA).exists():
-                built = given or build_dataset(group, wanted["source"], cicys, workers, address)
+                built = given or build_dataset(group, source, cicys, workers, address)
                 with store.publishing(store.path / DATA) as draft:
                     write_dataset(built, draft)
             dataset = load_dataset(store.path)
@@ -110,7 +112,8 @@ def train_classifier(
             fit = _start(store.path, settings, ALONE, "cuda" if trainer.gpus and not trainer.on_ray else "cpu", state)
             classifier = fit.trained()
             figures = evaluate(classifier, dataset) | {"fit_cpu_seconds": fit.seconds * workers}
-            classifier.report = figures | {"resumed_at": trainer.resumed_at, "data_set": dataset.summary()}
+            classifier.report = figures | {"split": settings.split, "resumed_at": trainer.resumed_at}
+            classifier.report["data_set"] = dataset.summary()
             confusions = store.path / "training" / "confusion.json"
             confusions.write_text(json_text({name: figures[name] for name in figures if "confusion" in name}))
             with store.publishing(store.path / MODEL) as draft:

@@ -10,6 +10,7 @@ from cyscan.classifiers.settings import Settings
 from cyscan.errors import InputError
 from cyscan.identity import digest
 from cyscan.store.arrays import Group, write_group
+from cyscan.store.folders import local_path
 
 if TYPE_CHECKING:
     from cyscan.classifiers.classifier import Classifier
@@ -53,5 +54,5 @@ def load_classifier(folder: str | os.PathLike[str]) -> "Classifier":
 
 
 def _group(folder: str | os.PathLike[str], inner: str, kind: str) -> Group:
-    path = Path(folder).expanduser()
+    path = local_path(folder)
     return Group(path / inner if (path / inner).is_dir() else path, kind)

@@ -11,7 +11,7 @@ CICYS = 15
 def trained(tmp_path_factory):
     """The invariant model, from the command line, on CICYs that need no public list."""
     out = tmp_path_factory.mktemp("classifier") / "model é"
-    arguments = ["classify", "train", "--group", "z2", "--source", "generated", "--cicys", CICYS, "--split", "hodge"]
+    arguments = ["classify", "train", "--group", "z2", "--source", "generated", "--cicys", CICYS]
     arguments += ["--steps", 150, "--batch", 64, "--learning-rate", 0.01, "--device", "cpu", "--out", out, "--json"]
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)

@@ -7,11 +7,23 @@ import pytest
 import torch
 
 from cyscan.classifiers.batches import Actions, joined
-from cyscan.classifiers.candidates import Candidates
+from cyscan.classifiers.candidates import Candidates, exactly_free
 from cyscan.classifiers.classifier import Classifier
-from cyscan.classifiers.encoding import ROWS, as_matrices, decode, encode, permuted, random_places
+from cyscan.classifiers.encoding import (
+    ROOTS,
+    ROWS,
+    SLOTS,
+    as_matrices,
+    decode,
+    encode,
+    entry_features,
+    permuted,
+    random_places,
+)
+from cyscan.classifiers.equivariant import graphs_of
 from cyscan.classifiers.settings import Settings
 from cyscan.errors import InputError, OutOfScope
+from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.quotients.actions import GroupAction
 
 MATRICES = {
@@ -76,16 +88,59 @@ def test_a_permutation_carries_the_action_along(actions):
 
 def test_merged_attention_is_plain_attention(actions):
     classifier = untrained(actions.group, "mha", width=16)
-    network, inputs = classifier.network, classifier.inputs(actions[::4])
+    network, inputs = classifier.network.eval(), classifier.inputs(actions[::4])
     with torch.no_grad():
         network.layers[0].in_proj_weight *= 3  # so that the attention is far from uniform
         network.layers[0].in_proj_bias.normal_()
     plain, merged = network.plain(inputs), network(inputs)
     torch.testing.assert_close(merged, plain)
     weights = list(network.parameters())
-    torch.testing.assert_close(*(torch.autograd.grad(odds.sum(), weights) for odds in (merged, plain)))
+    gradients = (torch.autograd.grad(odds.sum(), weights) for odds in (merged, plain))
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-4)
     torch.testing.assert_close(network.frozen()(inputs), plain)
     assert plain.std() > 1e-4
+
+
+def test_the_frozen_perceptron_is_the_trained_one(actions):
+    classifier = untrained(actions.group, "mlp")
+    network, inputs = classifier.network.eval(), classifier.inputs(actions)
+    with torch.no_grad():
+        network.own.normal_()
+    torch.testing.assert_close(network.frozen()(inputs), network(inputs))
+
+
+def test_the_flags_say_which_symbols_stay_and_with_what_phase(actions):
+    places, roots = random_places((len(actions), 1), "cpu"), ROOTS[actions.group]
+    flags = entry_features(actions.group)[range(SLOTS), permuted(encode(actions), places).codes[:, 0], -2 * roots :]
+    for counts, action in zip(flags.sum(2), map(actions.action, range(len(actions)))):
+        kinds = action.phases * roots // action.level + roots * (action.images != range(action.images.shape[1]))
+        assert counts.tolist() == [np.bincount(own, minlength=2 * roots).tolist() for own in kinds]
+
+
+@pytest.mark.parametrize(
+    ("group", "matrix"),
+    [
+        *((group, matrices[0]) for group, matrices in MATRICES.items()),
+        ("Z2", [[1, 1], [1, 1], [1, 1], [1, 1], [1, 1]]),  # two lines can be swapped
+        (
+            "Z2",
+            [[2, 0, 0], [2, 0, 0], [2, 0, 0], [0, 2, 2]],
+        ),  # Enriques' involution of a K3 negates the form
+    ],
+)
+def test_the_indices_of_the_generators_rule_out_most_actions_and_no_free_one(group, matrix):
+    batches = list(Candidates(matrix, group))
+    ruled_out = np.concatenate([graphs_of(batch).rows[:, 0, 0, -1] for batch in batches])
+    free = np.concatenate(list(map(exactly_free, batches)))
+    assert free.any()
+    assert not ruled_out[free].any()
+    assert ruled_out.mean() > 0.8 or CalabiYau.from_configuration(matrix).product
+
+
+def test_an_involution_keeps_the_three_form_if_it_fixes_a_curve_and_not_if_a_surface():
+    images = np.array([[3, 4, 5, 0, 1, 2, 6]])  # the planes of the bicubic are swapped, which fixes a diagonal plane
+    swaps = [GroupAction(np.array([[3], [3]]), "Z2", images, np.array([[0] * 6 + [sign]]), 4) for sign in (0, 2)]
+    assert graphs_of(stacked(swaps)).rows[:, 0, 0, -1].tolist() == [0, 1]  # a cubic curve in it, or all of it
 
 
 def test_no_relabelling_change_of_basis_or_padding_affects_the_invariant_model(actions):

@@ -10,8 +10,8 @@ from cyscan.classifiers.classifier import Classifier
 from cyscan.classifiers.settings import Settings
 from cyscan.quotients.action_files import action_from_json
 from cyscan.quotients.enumeration import enumerate_actions, equivalent
-from cyscan.scan.classify import predict
-from cyscan.store.classifiers import load_dataset, write_classifier
+from cyscan.scan.classify import build_dataset, predict
+from cyscan.store.classifiers import write_classifier
 
 TETRAQUADRIC = [[2], [2], [2], [2]]
 ON_ACTORS = """
@@ -19,7 +19,7 @@ import json, pathlib, sys
 from cyscan.scan.classify import build_dataset, predict
 from cyscan.scan.cluster import ray_session
 with ray_session(None, 2):
-    data = build_dataset("Z2", "generated", int(sys.argv[2]), workers=2)
+    data = build_dataset("Z2", "generated", 3, workers=2)
     found = predict(sys.argv[1], ["tetraquadric", "schoen"], depth=1, workers=2)
 pathlib.Path("found.json").write_text(json.dumps([data.fingerprint, found]))
 """
@@ -81,8 +81,8 @@ def test_the_stage_agrees_with_the_command(trained, tmp_path):
 
 
 def test_actors_give_what_one_process_gives(trained, tmp_path):
-    completed("-c", ON_ACTORS, trained.out, trained.cicys, cwd=tmp_path)
+    completed("-c", ON_ACTORS, trained.out, cwd=tmp_path)
     fingerprint, found = json.loads((tmp_path / "found.json").read_text())
-    assert fingerprint == load_dataset(trained.out).fingerprint
+    assert fingerprint == build_dataset("Z2", "generated", 3).fingerprint
     assert found == predicted(trained.out, "tetraquadric", "schoen", "--depth", 1)
     assert len(found["matrices"]) > 2
