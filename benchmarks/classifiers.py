@@ -31,7 +31,9 @@ def trained(device: str, job: tuple[Dataset, Settings]) -> dict[str, Any]:
     torch.set_num_threads(1)
     fit = Fit(*job, device=device)
     assert fit.train(lambda done: None), "it diverged"
-    return asdict(job[1]) | {"device": device, "seconds": fit.seconds} | evaluate(fit.trained(), job[0])
+    start, figures = time.process_time(), evaluate(fit.trained(), job[0])
+    seconds = {"seconds": fit.seconds, "test_seconds": time.process_time() - start}
+    return asdict(job[1]) | {"device": device} | seconds | figures
 
 
 def accuracy(datasets: list[Dataset], device: str, processes: int) -> None:

@@ -21,6 +21,7 @@ from cyscan.quotients.budget import Undecided
 from cyscan.scan.actors import on_actors
 from cyscan.scan.builtin.screen import COUNTS, ScreenOptions, classifier_inputs, loaded_screen
 from cyscan.store.classifiers import DATA, MODEL, load_classifier, load_dataset, write_classifier, write_dataset
+from cyscan.timing import one_thread
 
 if TYPE_CHECKING:
     from cyscan.classifiers.classifier import Classifier
@@ -110,8 +111,9 @@ def train_classifier(
             if (state := trainer.fit(partial(_start, store.path, settings))) is None:
                 raise CyscanError("the training diverged; lower the learning rate, and name another folder")
             fit = _start(store.path, settings, ALONE, "cuda" if trainer.gpus and not trainer.on_ray else "cpu", state)
-            classifier = fit.trained()
-            figures = evaluate(classifier, dataset) | {"fit_cpu_seconds": fit.seconds * workers}
+            with one_thread():
+                classifier = fit.trained()
+                figures = evaluate(classifier, dataset) | {"fit_cpu_seconds": fit.seconds * workers}
             classifier.report = figures | {"split": settings.split, "resumed_at": trainer.resumed_at}
             classifier.report["data_set"] = dataset.summary()
             confusions = store.path / "training" / "confusion.json"
