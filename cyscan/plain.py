@@ -41,10 +41,6 @@ def _text(value: Any) -> str:
         return f"[{', '.join(map(_text, value))}]"
     if isinstance(value, float):
         return f"{value:.6g}"
-    return (
-        ""
-        if value is None
-        else str(value).lower()
-        if isinstance(value, bool)
-        else re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value))
-    )
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value))

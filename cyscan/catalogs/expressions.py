@@ -53,10 +53,8 @@ def parse_polynomial(
     >>> parse_polynomial("P = (u + I v)^2 = 0", ["u", "v"]).coefficients.tolist()
     [(-1+0j), 2j, (1+0j)]
     """
-    text, parameters = _plain(text).rstrip(".,; "), parameters or {}
-    if (label := _LABEL.match(text)) and label[1] not in (*coordinates, *parameters):
-        text = text[label.end() :]
-    terms = _Parser(text, coordinates, parameters, _FLOATS).whole()
+    parameters = parameters or {}
+    terms = _Parser(_unlabelled(text, coordinates, parameters), coordinates, parameters, _FLOATS).whole()
     return Polynomial.from_terms(list(terms), list(terms.values()), len(coordinates))
 
 
@@ -91,9 +89,19 @@ def real_number(text: str) -> float:
     return value.real
 
 
-def names_in(text: str, known: Collection[str] = ()) -> list[str]:
-    """Each name that a polynomial has, as often as it has it."""
-    return [token for token, _ in _tokens(_plain(text), known) if token[0].isalpha()]
+def names_in(text: str, coordinates: Sequence[str], parameters: Collection[str]) -> list[str]:
+    """Each name that a polynomial has, as often as it has it. The coordinates need not be known yet."""
+    tokens = _tokens(_unlabelled(text, coordinates, parameters), {*coordinates, *parameters})
+    return [token for token, _ in tokens if token[0].isalpha()]
+
+
+def _unlabelled(text: str, coordinates: Sequence[str], parameters: Collection[str]) -> str:
+    """Without the `P =` before it, or the full stop after. A name with the letter of a coordinate is no label."""
+    label = _LABEL.match(text := _plain(text).rstrip(".,; "))
+    letters = {name.rstrip("0123456789_") for name in coordinates}
+    if label and label[1] not in parameters and label[1].rstrip("0123456789_") not in letters:
+        return text[label.end() :]
+    return text
 
 
 def _plain(text: str) -> str:

@@ -143,7 +143,7 @@ class GeometryFile(Model):
         if len(set(known)) < len(known):
             raise InputError("a name is given twice among the coordinates and parameters")
         texts = [entry.text for entry in self.polynomials or () if entry.text]
-        used = [name for text in texts for name in names_in(text, set(known))]
+        used = [name for text in texts for name in names_in(text, self.coordinates or (), parameters)]
         if unused := parameters.keys() - used:
             close = closest(min(unused), sorted(set(used)))
             hint = f"; did you mean {close!r}?" if close else ""

@@ -116,7 +116,7 @@ def _configuration(text: str) -> dict[str, Any]:
     rows = [re.fullmatch(rf"\s*+(?:P?\^?([0-9]{{1,9}})\s*+\|\s*+)?((?:{number},?\s*+)++)", row) for row in texts]
     if not all(rows) or len({row[1] is None for row in rows if row}) > 1:
         raise InputError("a configuration matrix is written as rows of whole numbers, as in [[3],[3]] or [2|3; 2|3]")
-    matrix = [[int(float(entry)) for entry in re.findall(number, row[2])] for row in rows if row]
+    matrix = [list(map(int, re.findall(r"([0-9]+)\.?0*", row[2]))) for row in rows if row]
     ambient = [int(row[1]) for row in rows if row and row[1]]
     return {"configuration": matrix} | ({"ambient": ambient} if ambient else {})
 

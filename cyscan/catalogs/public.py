@@ -44,7 +44,7 @@ def cache_folder() -> Path:
 
 def data_folders() -> list[Path]:
     given = os.environ.get("CYSCAN_DATA")
-    return [*([Path(given).expanduser()] if given else []), cache_folder()]
+    return [*([Path(os.path.expanduser(given))] if given else []), cache_folder()]
 
 
 def find_list(name: str) -> Path:

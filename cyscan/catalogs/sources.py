@@ -23,6 +23,8 @@ SENT = "cyscan-sent.json"  # beside a submitted job: where each path that it nam
 
 def resolved(location: str, folder: Path) -> str:
     """A URL as it is, and a path as seen from `folder`."""
+    if "\0" in location:
+        raise InputError("a path cannot hold the character NUL")
     if (folder / SENT).exists():
         location = json.loads((folder / SENT).read_bytes()).get(location, location)
     return location if "://" in location else str(folder / os.path.expanduser(location))

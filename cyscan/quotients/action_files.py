@@ -97,7 +97,7 @@ def action_from_json(document: Any) -> Action:
 def read_actions(path: str | os.PathLike[str]) -> list[Action]:
     """A JSON or YAML file that holds one action, or a list of them."""
     with located(os.fspath(path)):
-        document = read_document(Path(path).expanduser())
+        document = read_document(Path(os.path.expanduser(path)))
         if not isinstance(document, list):
             return [action_from_json(document)]
         if not document:

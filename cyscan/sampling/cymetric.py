@@ -36,7 +36,7 @@ def export_cymetric(points: Points, path: str | os.PathLike[str], validation: fl
     features = np.concatenate([x.real, x.imag], axis=1)
     labels = np.stack([points.weight * len(points) * math.factorial(points.manifold.dimension), omega], axis=1)
     try:
-        with Path(path).expanduser().open("xb") as file:
+        with open(os.path.expanduser(path), "xb") as file:
             training = {"X_train": features[:first], "y_train": labels[:first], "draw": points.draw}
             np.savez(
                 file,
@@ -59,7 +59,7 @@ def import_cymetric(path: str | os.PathLike[str], geometry: CalabiYau | Any) -> 
     manifold = load_geometry(geometry)
     count = manifold.ambient.coordinates
     with located(path):
-        features, labels, draw = _read(Path(path).expanduser())
+        features, labels, draw = _read(Path(os.path.expanduser(path)))
         if features.shape[1:] != (2 * count,) or labels.shape != (len(features), 2) or not len(features):
             raise InputError(
                 f"X and y have the shapes {features.shape} and {labels.shape}, not (N, {2 * count}) and (N, 2)"

@@ -84,7 +84,7 @@ class Plan:
     @classmethod
     def of(cls, job: str | os.PathLike[str] | Mapping[str, Any]) -> Self:
         """From a job file or its keys. All is checked here but the rest of a catalogue, which `extent` reads."""
-        path = Path("job") if isinstance(job, Mapping) else Path(job).expanduser()
+        path = Path("job") if isinstance(job, Mapping) else Path(os.path.expanduser(job))
         with located(path):
             checked = validate(Job, dict(job) if isinstance(job, Mapping) else read_document(path))
             folder = path.absolute().parent
@@ -92,8 +92,8 @@ class Plan:
             if "metric" in plan.options and plan.options["sample"]["points"] < MIN_POINTS:
                 raise InputError(f"stages: sample: checking a metric takes at least {MIN_POINTS} points")
             plan.description, plan.gpus  # noqa: B018
-            plan._check_size()
-            next(entries(checked, folder))
+            if not checked.geometries.listed:
+                next(entries(checked, folder))
         if checked.geometries.listed:
             plan.extent  # noqa: B018
             with located(path):
@@ -218,6 +218,7 @@ class Plan:
         keys, sample, rng = [], list[Entry](), random.Random(0)
         geometries, rows, own_classes = 0, 0, False
         with located(self.path):
+            self._check_size()
             for shard in self.shards():
                 keys.append(self.key(shard))
                 if (rows := rows + shard.size) > self._most_rows:

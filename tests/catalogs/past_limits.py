@@ -64,7 +64,7 @@ def written(name, text):
 
 
 def job(**keys):
-    return lambda: Plan.of({"geometries": {"list": "bicubic"}} | keys)
+    return lambda: Plan.of({"geometries": {"list": "bicubic"}} | keys).extent
 
 
 def simplex(*last, lattice="N"):

@@ -101,7 +101,7 @@ def test_what_is_unclear_is_refused_with_its_cause(tmp_path, old, new, message):
 
 @pytest.mark.parametrize(
     "text",
-    ["{{3,0,1},{0,3,1}}", "[[3 0 1]\n [0. 3. 1.]]", "((3,0,1),(0,3,1),)", "[3 0 1; 0 3 1]", "[P3|3 0 1; P3|0 3 1]"],
+    ["{{3,0,1},{0,3,1}}", "[[3 0 1]\n [0. 3. 1.]]", "((3,0,1),(0,3,1),)", "[3\x1d0 1; 0 3 1]", "[P3|3 0 1; P3|0 3 1]"],
 )
 def test_a_matrix_in_any_brackets(tmp_path, text):
     assert load_geometry(text).key == load_geometry("Tian Yau").key

@@ -39,6 +39,7 @@ def test_each_way_to_name_a_geometry(geometry, hodge):
         ("weights:1,1,1,1,-1", "give whole numbers"),
         ("weights:1,1,1,1,5", "not reflexive"),
         ("weights:2,2,2,2,2", "common factor 2"),
+        ("~\0", "NUL"),
         ("cicy:x", "give the number in the list"),
         ("[[3],[3]", "rows of whole numbers"),
         ({"configuration": [[3], [3.5]]}, "configuration[1][0]"),

@@ -74,7 +74,7 @@ def test_the_dwork_quintic_from_anywhere(text):
 def test_coordinates_by_factor(names, coordinates):
     text = "{0}^2 ({2}^4 + 2 {3}^4 + 3 {4}^4 + 4 {5}^4) + {1}^2 (5 {2}^4 + {3}^4 + {4}^4 + {5}^4) + {0}{1}{2}^3{3}"
     expected = load_geometry({"ambient": [1, 3], "polynomials": text.format(*(f"x{k}" for k in range(6)))})
-    keys = {"ambient": [1, 3], "polynomials": text.format(*names.split()), "coordinates": coordinates}
+    keys = {"ambient": [1, 3], "polynomials": "P_1 = " + text.format(*names.split()), "coordinates": coordinates}
     assert terms(load_geometry(keys)) == terms(expected)
 
 
@@ -107,6 +107,7 @@ def test_names_are_never_guessed(keys, message):
         *[("__import__('os')", "unexpected '_'"), ("9^9^9^9", "out of range"), ("x0 + 1e-999 x1", "out of range")],
         *[("1/2j x0", "part of the divisor"), (r"x0/2\pi", "part of the divisor"), (r"\frac12 x0", "'frac12'")],
         *[(r"\sqrt[3]{2} x0", "'root'"), ("2ⁱ x0", "'ⁱ'"), ("1½ x0", "'½'"), ("x0 = x1 = 0", "unexpected '='")],
+        ("x2 = x0 + x1", "unknown name 'x2'"),
         (r"\sum_i x_i^5", "unknown name 'sum_i'"),
     ],
 )
