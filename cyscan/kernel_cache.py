@@ -7,8 +7,8 @@ It also misses edits to the files that a kernel calls, reads no folder that it c
 import pickle
 import sys
 import uuid
-import warnings
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -54,12 +54,17 @@ class KernelCache(NullCache):
             except OSError:
                 with suppress(OSError):
                     draft.unlink()
-        warnings.warn("compiled kernels cannot be kept; set NUMBA_CACHE_DIR to a folder for them", stacklevel=1)
+        _warn_once()
 
     def _paths(self, arguments: Any, context: Any) -> list[Path]:
         versions = numba.__version__, sys.implementation.cache_tag
         key = digest(self._source, list(map(str, arguments)), context.codegen().magic_tuple(), versions)
         return [folder / f"{self._name}-{key}.nbc" for folder in self._folders]
+
+
+@cache
+def _warn_once() -> None:
+    print("warning: compiled kernels cannot be kept; set NUMBA_CACHE_DIR to a folder for them", file=sys.stderr)
 
 
 def _sources(function: Any, found: dict[str, str]) -> dict[str, str]:

@@ -31,7 +31,8 @@ class Bar:
 
     def move_to(self, done: float, note: str = "") -> None:
         self.display.update(self._task, completed=done, note=note)
-        if not self.display.console.is_terminal and time.monotonic() > self._printed + LINE_SECONDS:
+        due = time.monotonic() > self._printed + LINE_SECONDS and not self.display.finished  # the end prints its own
+        if due and not self.display.console.is_terminal:
             self._printed = time.monotonic()
             self.display.console.print(self.display.get_renderable())
 

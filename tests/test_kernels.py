@@ -54,14 +54,14 @@ def test_a_kernel_is_compiled_again_only_for_other_types_or_sources(run):
     ]
 
 
-def test_a_kernel_is_kept_in_the_users_cache_or_else_not_at_all(run, tmp_path):
+def test_a_kernel_is_kept_in_the_users_cache_or_else_not_at_all(run, tmp_path, capsys):
     """A file in a folder's place refuses root too."""
     (tmp_path / "__pycache__").touch()
     assert [run(), run()] == [(20, False), (20, True)]
     (tmp_path / "home").rename(tmp_path / "away")
     (tmp_path / "home").touch()
-    with pytest.warns(UserWarning, match="NUMBA_CACHE_DIR"):
-        assert run() == (20, False)
+    assert [run(), run()] == [(20, False)] * 2
+    assert capsys.readouterr().err.count("NUMBA_CACHE_DIR") == 1
 
 
 def test_a_file_that_was_cut_short_is_made_again(run, tmp_path):

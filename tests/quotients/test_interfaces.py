@@ -61,3 +61,9 @@ def test_a_matrix_that_takes_too_long_is_undecided(tmp_path):
     (row,) = scan_here(job, tmp_path / "study").table().itertuples()
     assert (row.status, row.verdict) == ("ok", "undecided")
     assert "limit" in row.undecided
+
+
+def test_the_command_says_that_it_did_not_use_given_equations(capsys):
+    for geometry, noted in (("quintic", False), ("fermat-quintic", True)):
+        quotients(geometry, "Z5")
+        assert ("need not preserve" in capsys.readouterr().err) == noted
