@@ -49,18 +49,21 @@ def on_actors(
             print("waiting for a node with a free CPU", file=sys.stderr)
         share = 1 / -(-workers // resources["GPU"]) if gpus and "GPU" in resources else 0
         kind: Any = ray.remote(num_cpus=1, num_gpus=share, max_restarts=3, max_task_retries=3)(_Actor)
-        sent = ray.put(dumps(function))
+        sent = dumps(function)
         actors, waiting = [kind.remote(sent, environment) for _ in range(workers)], deque[Any]()
         try:
             for index, item in enumerate(items):
                 waiting.append(actors[index % workers].call.remote(dumps(item)))
                 if len(waiting) >= ahead * workers:
-                    yield ray.get(waiting.popleft())
+                    yield ray.get(waiting[0])
+                    waiting.popleft()
             yield from map(ray.get, waiting)
         except ray.exceptions.RayTaskError as error:
             raise error.cause from None
         except ray.exceptions.RayError as error:
             raise CyscanError(f"Ray lost a worker for good: {' '.join(str(error).split()):.500}") from None
         finally:
+            for result in waiting:  # or Ray would announce a retry of each
+                ray.cancel(result)
             for actor in actors:
                 ray.kill(actor)

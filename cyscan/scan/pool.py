@@ -39,6 +39,8 @@ class Actor(Worker):
     def prepare(self, plan: Plan, store: StudyStore, environment: dict[str, str]) -> tuple[str, int]:
         """Returns its node and its process."""
         os.environ.update(environment)
+        if sys.platform == "linux":  # on a node that has died, Ray would let it finish its row, which may never end
+            ray._private.utils.set_kill_on_parent_death_linux()
         try:
             patiently(store.check, SIGHT_SECONDS)
         except ScanStopped:

@@ -14,7 +14,7 @@ from cyscan.errors import CyscanError, InputError
 from cyscan.scan.losses import MOST_LOSSES, Loss, Task
 from cyscan.scan.nodes import _record
 from cyscan.scan.plan import Plan
-from cyscan.scan.pool import gpu_share
+from cyscan.scan.pool import Pool, gpu_share
 from cyscan.scan.submission import DRIVERS, Jobs, entrypoint
 
 CLUSTER = Path(__file__).parents[2] / "cluster"
@@ -51,6 +51,13 @@ def test_a_row_is_not_blamed_for_its_node_or_its_neighbour_but_is_not_tried_for_
 
 def plan(device="cuda", **keys):
     return Plan.of({"geometries": {"list": "quintic"}, "stages": {"metric": {"device": device}}, **keys})
+
+
+def test_a_scan_does_not_wait_for_a_private_ray_whose_node_has_died():
+    with mock.patch("cyscan.scan.pool.ray", **{"cluster_resources.return_value": {}}):
+        pool = Pool(plan("cpu"), mock.Mock(), 1, {})
+        with pytest.raises(CyscanError, match="node has died"):
+            next(pool.run(iter([])))
 
 
 def test_workers_ask_for_gpus_or_shares_that_fit():
