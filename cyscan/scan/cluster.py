@@ -23,13 +23,13 @@ QUIET = {
     "CYTOOLS_NO_UPDATE_CHECK": "1",  # a custom stage may import it
 }
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+OUTSIDE = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # on Linux too, 0 keeps the node's address and listeners on loopback
 LOCAL = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps the node's address and listeners on loopback
+    OUTSIDE: "0",
     "RAY_AUTH_MODE": "token",
     "GLOO_SOCKET_IFNAME": "lo",
     **ONE_THREAD,
 }
-LISTENS_OUTSIDE = "ray._private.ray_constants.ENABLE_RAY_CLUSTER"  # which Ray reads from LOCAL only when imported
 CONNECT_SECONDS = 20
 MAX_WORKERS = 100_000
 INIT: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
@@ -64,18 +64,22 @@ def ray_session(address: str | None, cores: int) -> Iterator[dict[str, str]]:
 
     Gives the environment variables that a worker should set.
     """
-    check_address(address := os.environ.get("RAY_ADDRESS") or address if address == "auto" else address)
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or address
+    check_address(address)
     head = address and _local_head(address)
     own = LOCAL if head else {} if address else LOCAL | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
     breakpoints = {"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT", "")}  # which Ray changes for good
     with terminable(), with_environment(QUIET | own | breakpoints), ExitStack() as stack:
         import ray
+        from ray._private import ray_constants
+        from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
         if not ray.is_initialized():
-            tokens = ray._raylet.AuthenticationTokenLoader.instance()  # it reads the token once per process
+            tokens = AuthenticationTokenLoader.instance()  # Ray reads the token, and OUTSIDE, once per process
             tokens.reset_cache()
             stack.callback(tokens.reset_cache)
-            stack.enter_context(mock.patch(LISTENS_OUTSIDE, not own))
+            stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", os.getenv(OUTSIDE) != "0"))
             # Ray takes SIGTERM twice: to exit, and to abort 3 s later. Its shutdown then drops any handler.
             stack.enter_context(same_sigterm())
             with same_sigterm(), mock.patch("ray._private.utils.set_sigterm_handler"):

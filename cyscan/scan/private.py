@@ -72,9 +72,7 @@ class _Family:
 
         # Workers import what this process would. Ray would put the working directory first.
         job = JobConfig(_py_driver_sys_path=[os.path.abspath(entry) for entry in reversed(sys.path)])
-        unwanted: dict[str, Any] = dict.fromkeys(
-            ("start_api_server", "start_monitor", "start_log_monitor"), mock.Mock()
-        )
+        unwanted: dict[str, Any] = {f"start_{name}": mock.Mock() for name in ("api_server", "monitor", "log_monitor")}
         with (
             mock.patch.object(job, "_runtime_env_has_working_dir", return_value=True),
             mock.patch.multiple("ray._private.node.Node", **unwanted),
