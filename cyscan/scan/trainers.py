@@ -144,6 +144,7 @@ class Trainer:
 
     def _torch_trainer(self, task: Task, meeting: str) -> Any:
         import ray
+        from ray.cloudpickle import dumps, loads
         from ray.train import CheckpointConfig, RunConfig, ScalingConfig
         from ray.train.torch import TorchConfig, TorchTrainer
         from ray.train.v2.api.config import FailureConfig
@@ -151,9 +152,9 @@ class Trainer:
         from cyscan.scan.train_worker import OneMachineConfig, work
 
         backend, nodes = "nccl" if self.gpus else "gloo", [node["NodeID"] for node in ray.nodes() if node["Alive"]]
-        environment = self._environment
+        environment, sent = self._environment, dumps(task)  # Ray would make its arrays read-only, a new type to Numba
         return TorchTrainer(
-            lambda: work(task, environment),
+            lambda: work(loads(sent), environment),
             torch_config=OneMachineConfig(backend, folder=meeting) if len(nodes) == 1 else TorchConfig(backend),
             scaling_config=ScalingConfig(num_workers=self.workers, use_gpu=self.gpus),
             run_config=RunConfig(
