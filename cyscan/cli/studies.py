@@ -25,6 +25,7 @@ HEADLINE = (
     "sigma sigma_err volume_ratio volume_ratio_err nearly_singular"
 )
 OTHER_HEADLINE = "source group fit model smooth h11 h21 volume sigma sigma_err lambda_1 lambda_1_err reason"
+LONG = ("spectrum", "levels", "multiplicities")
 WIDE = 12  # another table with more columns shows its headline
 
 
@@ -52,7 +53,11 @@ def headline(store: Any, table: str) -> list[str] | None:
         built_in = any(":" not in name and table in stage["tables"] for name, stage in stages.items())
         return [name for name in OTHER_HEADLINE.split() if name in names] if built_in and len(names) > WIDE else None
     basic = {name for stage in ("topology", "sample", "metric") if stage in stages for name in stages[stage]["columns"]}
-    extra = [name for name in names[names.index("volume") + 1 : -1] if name not in basic]
+    extra = [
+        name
+        for name in names[names.index("volume") + 1 : -1]
+        if name not in basic and name.removesuffix("_err") not in LONG
+    ]
     axis = store.header["settings"].get("complex_structure", {})
     wanted = {"seed": "random" in axis, "nearly_singular": bool(axis)}
     return [*(name for name in HEADLINE.split() if name in names and wanted.get(name, True)), *extra, "reason"]

@@ -66,7 +66,7 @@ def item(index: int, lists: Any) -> pa.Array:
 def _compared(function: str, a: Any, b: Any) -> pa.Array:
     if isinstance(a, tuple | None) or isinstance(b, tuple | None):
         values, other = (b, a) if isinstance(a, tuple | None) else (a, b)
-        if function not in ("equal", "not_equal") or isinstance(values, tuple | None):
+        if function not in ("equal", "not_equal") or not isinstance(values, pa.Array):
             raise TypeError("a list or none is compared with a column, by == or !=")
         same = values.is_null(nan_is_null=True) if other is None else _same_list(values, other)
         return same if function == "equal" else pc.invert(same)

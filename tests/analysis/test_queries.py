@@ -139,6 +139,7 @@ def test_sort_and_limit(study, rows, limit):
         ("--where", "h11 == 2 # and h21 == 1", "is not an expression"),
         ("--where", "h11 == 2 | 3", "take conditions"),
         ("--where", "volume > none", "by == or !="),
+        ("--where", "'volume' != none", "compared with a column"),
         ("--where", "text / 2 > 1", "expected numbers"),
         ("--where", "abs(h11 - 9223372036854775807 - 3) > 0", "overflow"),
         ("--where", "h11" + " + 1" * 100 + " > 0", "the limit is 100 levels"),

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cyscan.analysis.columns import Column
+from cyscan.store.expressions import names_in
 
 LABELS = {  # in the order in which they are shown
     "sigma": "σ",
@@ -47,7 +48,7 @@ class Quantities:
 
     def __init__(self, schema: pa.Schema) -> None:
         terms = {field.name: field.name for field in schema if field.type in (pa.int64(), pa.float64())}
-        terms |= {name: text for name, text in _EXPRESSIONS.items() if re.findall(r"\w+", text)[0] in schema.names}
+        terms |= {name: text for name, text in _EXPRESSIONS.items() if names_in(text) <= terms.keys()}
         self._columns = {name: Column(text, schema) for name, text in terms.items()}
         self._smallest = {
             name: column for name, column in _SMALLEST.items() if column in schema.names and name not in terms
