@@ -247,4 +247,7 @@ if __name__ == "__main__":
         ENVIRONMENT |= {"XDG_CACHE_HOME": SCRATCH, "OMP_NUM_THREADS": "1"}
         Path(SCRATCH, "cyscan").mkdir()
         Path(SCRATCH, "cyscan", "kernels").symlink_to(cache_folder() / "kernels")
-        main(sys.argv[1:])
+        try:
+            main(sys.argv[1:])
+        finally:
+            subprocess.run([sys.executable, "-m", "cyscan", "cluster", "down"], env=ENVIRONMENT, capture_output=True)

@@ -1,5 +1,6 @@
 """The command `compile`."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
@@ -20,7 +21,8 @@ def compile_kernels(dimensions: Dimensions = "3") -> None:
 
     if not set(wanted := numbers(dimensions, "--dimensions") or ()) <= set(DIMENSIONS):
         raise InputError(f"--dimensions: each must be from {DIMENSIONS[0]} to {DIMENSIONS[-1]}, not {dimensions}")
-    steps = [_sampling, _quotients, _classifiers, *(partial(_fitting, int(dimension)) for dimension in wanted)]
+    steps: list[Callable[[], None]] = [_sampling, _quotients, _classifiers]
+    steps += [partial(_fitting, int(dimension)) for dimension in wanted]
     with progress_bar("compiling", len(steps)) as bar:
         for step in steps:
             step()
