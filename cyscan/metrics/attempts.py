@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from cyscan.arrays import Complexes, Floats
 from cyscan.errors import InputError
 from cyscan.metrics import algebraic
 from cyscan.metrics.ansatze import AnsatzMetric
-from cyscan.metrics.metric import BLOCK
+from cyscan.metrics.inputs import steepness
+from cyscan.metrics.metric import BLOCK, blocks
 from cyscan.metrics.objective import PhiObjective
 from cyscan.metrics.paper_losses import AnsatzObjective, Losses
 from cyscan.metrics.perceptron import own_network, perceptron
@@ -29,8 +31,8 @@ from cyscan.sampling.points import Points
 from cyscan.sampling.sample import sample
 from cyscan.timing import Stopwatch
 
-PROBE, PROBES = 16 * BLOCK, 6
-MARGIN = 0.02
+PROBE, PROBES = 16, 6  # blocks in a probe, and the most probes
+MARGIN, SAFE = 0.02, 0.25  # eigenvalues: what damping leaves, and above which one probe is enough
 WARM_RATE = 0.7  # of the usual one, for a fit that starts from another
 CLASSICAL_SECONDS = 10  # that a classical model is sized for by default
 
@@ -72,11 +74,11 @@ class NetworkAttempt:
             self.metric = recipe.untrained(widths, seed)
             self.metric.network.to(device)
             objective = self._phi_objective(self.metric, source, rng, batch)
-        method = settings.optimiser or "soap"
+        method: str = settings.optimiser or "soap"
         method = "slow soap" if method == "soap" and not settings.general else method
         self.training = Training(objective, method, settings.momentum, settings.schedule != "constant")
         self._probes = in_blocks(
-            drawn(manifold, recipe.seed, f"probe {recipe.number}"), PROBE // min(len(manifold.degrees), 4)
+            drawn(manifold, recipe.seed, f"probe {recipe.number}"), PROBE // min(len(manifold.degrees), 4) * BLOCK
         )
         self._run = 0.0, 0.0  # the shares of the budget between which a run is under way
         self._length = min(1, 500 / settings.work) if settings.sigma else 1.0  # of the next run
@@ -141,16 +143,24 @@ class NetworkAttempt:
             self.metric.history = dict(zip(self.training.objective.losses, curve.T[2:]))
 
     def _probe(self) -> None:
-        """Damp the correction until the metric is positive at new points, chosen where the reference is too large."""
+        """Damp the correction until the metric is positive at new points, chosen where it is likeliest to fail."""
         clean = 0
-        for _ in range(PROBES):
+        for number in range(PROBES):
             z, weight = next(self._probes)
-            risk = self.metric.quotient.chart(z).log_eta - np.log(weight) / 2
+            risk = self._risk(z, weight, by_inputs=number > 0)
             _, matrix = self.metric.local(z[np.argsort(risk)[-BLOCK:]], np.float32)
             least = float(np.linalg.eigvalsh(matrix).min()) if np.isfinite(matrix).all() else math.inf
             clean = 0 if self._damp(least) else clean + 1
-            if clean == 3 or least > 5 * MARGIN:
+            if clean == 3 or least > SAFE:
                 break
+
+    def _risk(self, z: Complexes, weight: Floats, by_inputs: bool) -> Floats:
+        """High at rare points, where the reference is too large, and where the inputs vary fast, which costs more."""
+        if not by_inputs or (inputs := self.metric.inputs) is None:
+            return self.metric.quotient.chart(z).log_eta - np.log(weight) / 2
+        jets = inputs.room(BLOCK, np.float32)
+        parts = (inputs.evaluate(z[block], jets).log_eta + 2 * np.log(steepness(jets)) for block in blocks(len(z)))
+        return np.concatenate([*parts]) - np.log(weight) / 2
 
     def _damp(self, least: float) -> bool:
         """Scaling the correction moves every eigenvalue towards 1. Where one was negative, leave room for worse."""

@@ -55,7 +55,7 @@ class LevelSet:
         It is NaN at points that are not in the ambient space, having too many zero coordinates. Products of projective
         spaces are not bent.
         """
-        charges, log_squares = self.ambient.charges, np.maximum(log_squares, LOG_ZERO)
+        charges, log_squares = self.ambient.charges, np.maximum(log_squares, LOG_ZERO, order="C")
         if self.ambient.factors is None:
             corners, offsets, discs = self.anchors(bend)
             cones = _nearest_cones(log_squares @ self.ambient.rays, self.duals, offsets)

@@ -19,6 +19,7 @@ INVARIANTS = 95
 MAX_MONOMIALS, MAX_TERMS = 3000, 3000  # that are looked at for invariants, and in their sums
 MIN_NEW = 0.02  # the share of an invariant that the earlier ones must leave unexplained
 SPREAD = 0.4
+SPIKE = 200  # an input is faded out if its largest squared Hessian is over so many times the mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +52,11 @@ class Inputs:
                 outputs |= dict.fromkeys(formulas.parts([(left, right, 1)]), character)
         functions = Functions(quotient, formulas, list(outputs))
         _, jets = functions.jets(z)
-        bending = np.sqrt(np.square(jets[:, 1 + 2 * quotient.manifold.dimension :]).mean((0, 1)))
+        squares = np.square(jets[:, 1 + 2 * quotient.manifold.dimension :]).mean(1)
+        bending = np.sqrt(squares.mean(0))
         varies = bending > 1e-9 * np.abs(jets[:, 0]).max(0) + 1e-100
         scales = np.divide(SPREAD, bending, out=np.zeros_like(bending), where=varies)
+        scales[varies] /= np.maximum(1, squares.max(0)[varies] / bending[varies] ** 2 / SPIKE) ** 3
         affine = np.stack([jets[:, 0].mean(0), scales])
         return cls(functions, affine, (0.0,) * constants, np.array(list(outputs.values())))
 
@@ -81,6 +84,12 @@ class Inputs:
     def evaluate(self, z: Complexes, out: Floats, **wanted: Any) -> Chart:
         out[:, 0, -1 - len(self.constants) :] = *self.constants, 1
         return self.functions.evaluate(z, out, affine=self.affine, **wanted)
+
+
+def steepness(jets: Floats) -> Floats:
+    """The size of all the inputs' derivatives at each point. Where it is unusual, the network has to extrapolate."""
+    derivatives = jets[:, 1:].reshape(len(jets), -1)
+    return np.sqrt(np.vecdot(derivatives, derivatives))
 
 
 def has_few_invariants(quotient: Quotient, group: Group) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from cyscan.arrays import Complexes, Floats, Ints
 from cyscan.geometry.calabi_yau import CalabiYau
-from cyscan.metrics.inputs import Inputs
+from cyscan.metrics.inputs import Inputs, steepness
 from cyscan.metrics.team import ALONE, Team
 from cyscan.sampling.points import Points
 from cyscan.sampling.sample import batches
@@ -16,6 +16,7 @@ CAPACITY = 16 * REFILL
 REUSE = 3  # how often a point is trained on, on average: more would overfit, and fewer spend the time on sampling
 CHEAP_REUSE = 2  # where a new point costs less than a step on it
 LIGHT = 0.3  # a point of less weight still comes up this often, for the sake of positivity
+STEEPEST = 8  # the most by which fast-varying inputs make it come up more often
 HARD_CAPACITY = 1024
 HARD_SHARE = 8  # at most one in so many points of a batch is a hard one
 
@@ -25,9 +26,9 @@ Source = Iterator[tuple[Complexes, Floats]]
 class Replay:
     """Two rings of points with their input jets. The second holds hard ones, which count for positivity only.
 
-    The fit's error is mostly the gradients' noise. So a point comes up at even intervals, as often as its weight in the
-    sample says, which leaves most with a `weight` of 1 in the loss. eta = exp(`log_eta`) of the reference metric is
-    scaled to a mean of about 1.
+    The fit's error is mostly the gradients' noise. So a point comes up at even intervals, at a rate that follows its
+    weight in the sample and the steepness of its inputs. Its `weight` in the loss is that in the sample over the rate.
+    eta = exp(`log_eta`) of the reference metric is scaled to a mean of about 1.
     """
 
     def __init__(
@@ -48,7 +49,8 @@ class Replay:
     def _refill(self) -> None:
         place = slice(self.added % CAPACITY, self.added % CAPACITY + REFILL)
         weight, self.log_eta[place] = self.fill(place)
-        self._rates[place] = np.maximum(weight, LIGHT)
+        steep = steepness(self.jets[place])
+        self._rates[place] = np.maximum(weight, LIGHT) * np.fmin(np.fmax(steep / np.median(steep), 1), STEEPEST)
         self.weight[place] = weight / self._rates[place]
         self._kept[place] = False
         self.added += REFILL

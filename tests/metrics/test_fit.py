@@ -12,7 +12,7 @@ from cyscan.metrics.inputs import Inputs
 from cyscan.metrics.metric import Metric
 from cyscan.metrics.quotient import Quotient
 from cyscan.metrics.replay import CAPACITY, REFILL, REUSE, Replay
-from cyscan.metrics.tuning import tuned_quotient
+from cyscan.metrics.tuning import tuned_quotient, tuning_points
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +130,15 @@ def test_each_point_is_trained_on_as_its_weight_says_and_at_even_intervals():
     replay.draw(REUSE * CAPACITY)  # until the ring is full
     places = replay.draw(REUSE * CAPACITY)
     totals = np.bincount(places % 4, replay.weight[places])
-    assert totals / totals.sum() == pytest.approx(weight[:4] / 4, rel=0.02)
-    counts = np.bincount(places, minlength=CAPACITY).reshape(-1, 4)
+    assert totals / totals.sum() == pytest.approx(weight[:4] / 4, rel=0.03)
+    counts = np.bincount(places, minlength=CAPACITY).reshape(-1, REFILL)
     assert np.ptp(counts, axis=0).max() <= 2
-    assert counts[:, 0].mean() > 0.5
+    assert counts[:, ::4].mean() > 0.5
+
+
+def test_no_input_of_a_hypersurface_of_high_degree_has_spikes_that_would_make_the_metric_negative():
+    """Left as they are, some of this one's have Hessians a thousand times the usual size."""
+    manifold = cyscan.load_geometry("weights:1,1,12,28,42")
+    inputs = Inputs.calibrated(tuned_quotient(manifold, manifold.kahler_class()), tuning_points(manifold).z)
+    inputs.evaluate(z := cyscan.sample(manifold, 4000).z, jets := inputs.room(len(z), np.float32))
+    assert np.sqrt(np.square(jets[:, 7:]).mean(1)).max() < 60
