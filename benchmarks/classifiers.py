@@ -56,7 +56,7 @@ def per_second(work: Callable[[], Any], count: int, device: str = "cpu") -> int:
     clock = time.process_time if device == "cpu" else lambda: torch.cuda.synchronize() or time.perf_counter()
     work()
     start, calls = clock(), 0
-    while clock() < start + 0.4:
+    while clock() < start + 1:
         work()
         calls += 1
     return round(calls * count / (clock() - start))
@@ -74,11 +74,13 @@ def typical(data: Dataset, count: int) -> Actions:
 
 @torch.no_grad()
 def inference(data: Dataset, device: str) -> dict[str, Any]:
-    """Samples a second, encoding and permuting included. The weights do not matter."""
+    """Samples a second, encoding and permuting included. Attention is trained, so that its two passes can differ."""
     size = SAMPLES[device]
     actions = typical(data, size)
     apart = replace(actions, configurations=actions.configurations.repeat(size, 0))
-    mlp, mha, own = (Classifier.untrained(Settings.of(data.group, model)).on(device) for model in DEFAULTS)
+    mlp, _, own = (Classifier.untrained(Settings.of(data.group, model)).on(device) for model in DEFAULTS)
+    (fit := Fit(data, Settings.of(data.group, "mha"), device=device)).train(lambda done: None)
+    mha = fit.trained()
     rates: dict[str, Any] = {"group": data.group, "matrix": actions.configurations.shape[1:]}
     for model in (mlp, mha):
         name, function, few = model.settings.model, model.network.frozen(), actions[: size // 8]

@@ -29,7 +29,8 @@ DEEPEST = 3
 MOST_SURVIVORS = 24  # of Hall's test on a split; a very symmetric one has thousands of copies of a few classes
 SPLIT_DIMENSIONS = (1, 2, 3)
 ROOTS: list[Matrix] = [((5,),), ((4, 2),), ((3, 3),), ((3, 2, 2),), ((2, 2, 2, 2),), ((3,), (3,)), ((2,),) * 4]
-GENERATED_MATRICES, GENERATED_CICYS = 2000, 60  # at most: looked at, and kept
+GENERATED_MATRICES = 2000  # looked at, at most
+GENERATED_CICYS = {"Z2": 60, "Z3": 60, "Z4": 12, "Z2xZ2": 24}  # by default; for order 4, more are slow to come
 
 
 class Cicy(NamedTuple):
@@ -47,10 +48,11 @@ def installed_source() -> str:
     return "favourable"
 
 
-def cicys_of(source: str, group: str) -> Iterator[Cicy]:
+def cicys_of(source: str, group: str, limit: int | None) -> Iterator[Cicy]:
     """Those that may have a free action, small ones first. `favourable` adds that list's matrices to the original's."""
     if source == "generated":
-        return (Cicy(number, [matrix]) for number, matrix in zip(range(1, GENERATED_CICYS + 1), _generated(group)))
+        matrices = itertools.islice(_generated(group), limit or GENERATED_CICYS[group])
+        return (Cicy(number, [matrix]) for number, matrix in enumerate(matrices, 1))
     found: dict[int, list[Matrix]] = {}
     for path in [find_list(name) for name in ("cicy", "favourable-cicy")[: 1 + (source == "favourable")]]:
         for record in read_cicy_list(path):
@@ -142,7 +144,7 @@ Mapper = Callable[[Labeller, Iterator[Cicy]], Iterator[list[Part]]]
 
 def collect(group: str, source: str, limit: int | None = None, mapper: Mapper = map) -> Dataset:
     """The data on the first `limit` CICYs that have a free action. No matrix is in it twice."""
-    labelled = filter(None, mapper(Labeller(group), cicys_of(source, group)))
+    labelled = filter(None, mapper(Labeller(group), cicys_of(source, group, limit)))
     parts: dict[Matrix, Part] = {}
     for part in sorted(itertools.chain(*itertools.islice(labelled, limit)), key=lambda part: part.depth):
         parts.setdefault(as_matrix(part.configuration), part)

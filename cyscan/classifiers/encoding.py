@@ -25,7 +25,7 @@ ROOTS = {"Z2": 2, "Z3": 3, "Z4": 4, "Z2xZ2": 4}  # a projective action of Z2 x Z
 
 
 class Encoded(NamedTuple):
-    """The two parts of the matrix, in whole numbers. Their leading axes broadcast, so actions can share a matrix."""
+    """The two parts of the matrix, in short integers. Their leading axes broadcast, so actions can share a matrix."""
 
     degrees: Tensor  # (..., ROWS, COLUMNS)
     codes: Tensor  # (..., generators, SLOTS): the number + NUMBERS * the power of the root of unity; 0 is padding
@@ -56,7 +56,7 @@ def encode(actions: Actions, device: torch.device | str = "cpu") -> Encoded:
     first = (slots >= COORDINATES) * count  # the first symbol of the slot's kind
     used = torch.cat([slots[:COORDINATES] < count, degrees.amax(1, keepdim=True) > 0], 2)
     symbols = (slots % COORDINATES + first).mul_(used).expand(*codes.shape[:2], -1)
-    return Encoded(degrees, (codes.gather(2, symbols) - first).mul_(used))
+    return Encoded(degrees, codes.gather(2, symbols).sub_(first.short()).mul_(used))
 
 
 @cache
@@ -82,7 +82,7 @@ def entry_features(group: str) -> Tensor:
 
 def as_matrices(encoded: Encoded, group: str) -> Tensor:
     """The paper's matrices, (..., planes, 15 + 3 * generators, 18)."""
-    below = code_values(group).to(encoded.codes.device)[encoded.codes].movedim(-1, -3)
+    below = code_values(group).to(encoded.codes.device)[encoded.codes.long()].movedim(-1, -3)
     below = below.reshape(*below.shape[:-2], -1, COLUMNS)
     above = pad(encoded.degrees.unsqueeze(-3).float(), (0, 0, 0, 0, 0, below.shape[-3] - 1))
     return torch.cat([above.expand(*below.shape[:-2], -1, -1), below], -2)
@@ -130,9 +130,9 @@ def permuted(encoded: Encoded, places: Tensor) -> Encoded:
     marks = ends.new_zeros(len(ends), NUMBERS).scatter_add_(1, ends, torch.ones_like(ends))
     row_of = marks[:, :COORDINATES].cumsum(1)  # ROWS for padding, which stays at the end
     slots = coordinates + pad(shifts, (0, 1)).gather(2, row_of[:, None].expand(-1, votes, -1))
-    numbers = pad(torch.cat([slots, columns], 2) + 1, (1, 0))  # the new number of each slot, after a 0 for padding
-    old = codes.short() % NUMBERS  # long integers divide slowly
-    sources = old + (old > 0) * (COORDINATES * (torch.arange(SLOTS, device=places.device) >= COORDINATES))
+    numbers = pad(torch.cat([slots, columns], 2).short() + 1, (1, 0))  # each slot's new number, after a 0 for padding
+    old = codes % NUMBERS
+    sources = (old + (old > 0) * (torch.arange(SLOTS).to(codes) // COORDINATES * COORDINATES)).long()
     shape = len(codes), votes, codes.shape[1], -1
     new = numbers[:, :, None].expand(shape).gather(3, sources[:, None].expand(shape)).add_((codes - old)[:, None])
     targets = torch.cat([slots, COORDINATES + columns], 2)[:, :, None].expand(shape)

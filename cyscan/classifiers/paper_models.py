@@ -66,7 +66,7 @@ class Perceptron(nn.Module):
 
     def _numbered(self, encoded: Encoded) -> Tensor:
         entries, codes, _ = self.features.shape
-        return encoded.codes.flatten(-2) + codes * torch.arange(entries, device=self.features.device)
+        return encoded.codes.flatten(-2) + codes * torch.arange(entries, dtype=torch.int32, device=self.features.device)
 
     def _odds(self, encoded: Encoded, terms: Tensor) -> Tensor:
         """Actions that share a matrix share its term."""

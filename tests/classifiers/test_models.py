@@ -111,7 +111,9 @@ def test_the_frozen_perceptron_is_the_trained_one(actions):
 
 def test_the_flags_say_which_symbols_stay_and_with_what_phase(actions):
     places, roots = random_places((len(actions), 1), "cpu"), ROOTS[actions.group]
-    flags = entry_features(actions.group)[range(SLOTS), permuted(encode(actions), places).codes[:, 0], -2 * roots :]
+    flags = entry_features(actions.group)[
+        range(SLOTS), permuted(encode(actions), places).codes[:, 0].long(), -2 * roots :
+    ]
     for counts, action in zip(flags.sum(2), map(actions.action, range(len(actions)))):
         kinds = action.phases * roots // action.level + roots * (action.images != range(action.images.shape[1]))
         assert counts.tolist() == [np.bincount(own, minlength=2 * roots).tolist() for own in kinds]
