@@ -11,11 +11,12 @@ import typer
 from pydantic import BaseModel
 
 import cyscan
+from cyscan.catalogs.documents import read_document, validate
 from cyscan.cli import app
 from cyscan.scan.entries import entry_columns
 from cyscan.scan.job import Job
 from cyscan.scan.plan import CORE_COLUMNS, FIRST_COLUMNS
-from cyscan.scan.stages import built_in_stages
+from cyscan.scan.stages import built_in_stages, ordered_stages
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -88,6 +89,12 @@ def test_a_stages_options_are_in_its_row_or_on_the_pages_that_this_links(name):
     text = row + "".join((DOCS / page).read_text() for page in re.findall(r"\((\w+\.md)", row))
     internal = {"automatic"}
     assert set(built_in_stages()[name].options.model_fields) - words_in(text) - internal == set()
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "jobs").glob("*.yaml")), ids=lambda path: path.stem)
+def test_the_example_jobs_are_valid(path):
+    job = validate(Job, read_document(path))
+    assert job.stages.keys() <= ordered_stages(job.stages, path.parent).keys()
 
 
 def commands(command, *path):

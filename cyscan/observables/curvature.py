@@ -116,7 +116,7 @@ def _blocks(metric: Metric, count: int) -> list[slice]:
 
 def _nearby(metric: Metric, z: Complexes, rule: Stencil) -> tuple[Frames, Complexes]:
     """The metric (points, steps, n, n) at unit volume, in a chart in which it is 1 at the centre."""
-    frames = Frames.at(metric, z, frame=True)
+    frames = Frames.at(metric, z, strays=0, frame=True)
     x, back = frames.chart.x, np.exp(-metric.quotient.shift)
     moved, tangents = metric.variety.graph(
         x, frames.unitary @ frames.chart.frame, metric.variety(x)[1].conj(), rule.steps

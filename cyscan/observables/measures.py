@@ -1,7 +1,7 @@
 """What every observable starts from: points, and at them the metric's volume form and a frame that it makes unitary."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,6 +12,11 @@ from cyscan.metrics.metric import Metric
 from cyscan.metrics.quotient import Chart, unpacked
 from cyscan.sampling.points import Points
 from cyscan.sampling.sample import sample
+
+# A fit is positive where it was checked, and a larger sample can find a rare point where it is not. So few in a block
+# weigh far less than an integral's error, and a metric that has more of them soon meets a block with too many.
+STRAYS = 2
+FLAT = 1e-6  # an eigenvalue that single precision does not tell from zero
 
 
 def points_for(metric: Metric, points: Points | int, seed: int) -> Points:
@@ -39,14 +44,18 @@ class Frames:
     unitary: Complexes  # (points, n, n): its rows, in the chart's frame, are orthonormal
 
     @classmethod
-    def at(cls, metric: Metric, z: Complexes, dtype: Any = np.float64, **wanted: bool) -> "Frames":
-        chart, matrix = metric.local(z, dtype, **wanted)
+    def at(cls, metric: Metric, z: Complexes, dtype: Any = np.float64, strays: int = STRAYS, **wanted: bool) -> Self:
+        """Up to `strays` of the points may be ones where the metric is not positive. Their density is zero."""
+        (chart, matrix), kept = metric.local(z, dtype, **wanted), np.ones(len(z), bool)
         try:
             root = np.linalg.cholesky(matrix)
         except np.linalg.LinAlgError:
-            least = np.linalg.eigvalsh(matrix).min()
-            raise CyscanError(f"the metric is not positive: it has an eigenvalue of {least:.3g}") from None
-        density = np.exp(chart.log_eta) * (np.diagonal(root, axis1=1, axis2=2).real ** 2 / np.pi).prod(1)
+            least = np.linalg.eigvalsh(matrix)[:, 0]
+            if (~(kept := least > FLAT)).sum() > strays:
+                cause = f"it has an eigenvalue of {least.min():.3g}; fit it with more steps"
+                raise CyscanError(f"the metric is not positive: {cause}") from None
+            root = np.linalg.cholesky(np.where(kept[:, None, None], matrix, np.eye(matrix.shape[1])))
+        density = kept * np.exp(chart.log_eta) * (np.diagonal(root, axis1=1, axis2=2).real ** 2 / np.pi).prod(1)
         if not np.isfinite(density).all():
             raise CyscanError(f"the metric is not finite at {z[np.isfinite(density).argmin()].tolist()}")
         return cls(chart, density, np.linalg.inv(root))

@@ -3,6 +3,7 @@ import pytest
 from geometries import orbifold_chart_case, polytope, within
 
 import cyscan
+from cyscan.metrics.metric import Metric
 
 
 def share(z):
@@ -54,6 +55,30 @@ def test_the_volume_form_is_the_metrics_and_not_that_of_omega():
 def test_what_is_no_function_on_the_manifold_is_refused(bicubic, function, cause):
     with pytest.raises(cyscan.InputError, match=cause):
         cyscan.integrate(bicubic, function, 1000)
+
+
+class Dented(Metric):
+    """Negative at some points."""
+
+    def local(self, z, dtype=np.float64, **wanted):
+        chart, matrix = super().local(z, dtype, **wanted)
+        return chart, np.where(np.isin(z[:, 0] + z[:, 1], self.dents)[:, None, None], -matrix, matrix)
+
+
+def test_stray_points_where_a_metric_is_not_positive_are_left_out_of_integrals_but_not_of_curvature():
+    plain, points = cyscan.reference_metric("quintic"), cyscan.sample("quintic", 5000)
+    dented = Dented(plain.quotient)
+    dented.dents = points.z[::2000, :2].sum(1)
+    volume, first = cyscan.volume(plain, points), cyscan.spectrum(plain, points, count=2, basis=50).lambda_1
+    assert 0 < volume.value - cyscan.volume(dented, points).value < volume.error / 4
+    assert cyscan.spectrum(dented, points, count=2, basis=50).values[1] == pytest.approx(
+        first.value, abs=first.error / 4
+    )
+    with pytest.raises(cyscan.CyscanError, match="not positive"):
+        cyscan.ricci_measure(dented, points)
+    dented.dents = points.z[::200, :2].sum(1)
+    with pytest.raises(cyscan.CyscanError, match="not positive"):
+        cyscan.volume(dented, points)
 
 
 def test_on_a_fan_a_function_is_made_of_characters_of_the_lattice():
