@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/installed
 ISOLATED := PATH="$(CURDIR)/$(BIN):$(CURDIR)/build/servers/bin:$$PATH:/usr/sbin:/sbin" tests/cluster/run --durations 5
 
-.PHONY: install demo test test-cluster lint bench
+.PHONY: install demo test test-tutorials test-cluster lint bench
 
 install: $(READY)
 
@@ -20,6 +20,10 @@ demo: $(READY)
 
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The starter job and the pages of docs/tutorials at a small size, from a wheel, outside the checkout.
+test-tutorials: $(READY)
+	$(BIN)/pytest tests/tutorials --durations 6
 
 # As root, with the programs that .ci/run installs. One cluster at a time: on a busy machine Ray's nodes fail to start.
 test-cluster: $(READY)
