@@ -180,7 +180,9 @@ def _ordered(asked: Mapping[str, Options], folder: Path, before: Mapping[str, li
 
 def _checked_options(stage: Stage, options: dict[str, Any]) -> dict[str, Any]:
     if stage.options:
-        return validate(stage.options, options, also=["where"]).model_dump(mode="json", exclude_none=True)
+        return validate(stage.options, options, also=["where"]).model_dump(
+            mode="json", exclude_none=True, by_alias=True
+        )
     signature = inspect.signature(stage.function)
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
         known = [*list(signature.parameters)[1:], "where"]
