@@ -35,7 +35,7 @@ def test_survey(tmp_path, environment):
     assert list(smallest.id) == list(survey.sort_values("volume", kind="stable").id[:2])
     assert (smallest.lambda_1 > 3 * smallest.lambda_1_err).all()
     assert (tmp_path / "figure.png").exists()
-    assert "λ₁" in (tmp_path / "out" / "smallest" / "report.html").read_text()
+    assert "lambda_1" in (tmp_path / "out" / "smallest" / "report.html").read_text()
 
 
 def test_notebook(tmp_path, environment):
