@@ -257,6 +257,52 @@ def scratch(n: int, sizes: Sequence[int]) -> Floats:
     return torch.zeros(len(sizes), GRADIENT + 1, (largest // SINGLES + 4 | 1) * SINGLES).numpy()
 
 
+def views(memory: Floats, kind: int, parameters: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Where the WEIGHTS or the GRADIENT of each of the network's parameters lie."""
+    return [torch.from_numpy(row[: p.numel()]).view(p.shape) for row, p in zip(memory[:, kind], parameters)]
+
+
+@part
+def _take_weights(sizes: Ints, memory: Floats) -> None:
+    for layer in range(1, len(sizes)):
+        before, width = sizes[layer - 1], sizes[layer]
+        matrix = _shaped(memory[layer, WEIGHTS], (before, width))
+        back = _shaped(memory[layer, TRANSPOSED], (width, before))
+        for k in range(width):
+            for i in range(before):
+                back[k, i] = matrix[i, k]
+    for p in range(CHUNK):
+        for j in range(sizes[-1]):
+            memory[-1, PULL, p * sizes[-1] + j] = memory[0, WEIGHTS, j]
+
+
+@part
+def _take_points(axes: tuple[int, ...], features: int, jets: Floats, places: Ints, memory: Floats) -> None:
+    n = len(axes)
+    top = 1 + 2 * n
+    jet_lanes, x, inputs = _lanes(jets), _layer(memory[0, A], top, features), _layer(memory[0, Z], n * n, features)
+    for p in range(CHUNK):
+        point = jet_lanes[places[p]]
+        for c in range(top):
+            for j in range(x.shape[2]):
+                x[c, p, j] = point[c, j]
+        for entry in range(n * n):
+            for j in range(x.shape[2]):
+                inputs[entry, p, j] = point[top + entry, j]
+
+
+@kernel
+def hessians(axes: tuple[int, ...], sizes: Ints, jets: Floats, memory: Floats) -> Floats:
+    """The packed Hessians (points, n^2), with arguments as for `loss_gradient`."""
+    places = np.minimum(np.arange(len(jets) + CHUNK), len(jets) - 1)
+    found = np.empty((len(places), len(axes) ** 2), np.float32)
+    _take_weights(sizes, memory)
+    for start in range(0, len(jets), CHUNK):
+        _take_points(axes, sizes[0], jets, places[start:], memory)
+        _forward(axes, sizes, memory, found[start:])
+    return found[: len(jets)]
+
+
 @kernel
 def loss_gradient(
     axes: tuple[int, ...],
@@ -272,35 +318,16 @@ def loss_gradient(
     The caller puts the weights in `memory`, and finds their gradients there. `axes` has one entry per complex
     dimension, which makes that a compile-time constant.
     """
-    n, features, (jets, log_eta, weight) = len(axes), sizes[0], data
-    top, end = 1 + 2 * n, sizes[-1] + sizes[0]
+    n, (jets, log_eta, weight), end = len(axes), data, sizes[-1] + sizes[0]
+    _take_weights(sizes, memory)
     memory[0, GRADIENT, : end + 1] = 0
     for layer in range(1, len(sizes)):
-        before, width = sizes[layer - 1], sizes[layer]
-        matrix, back = (
-            _shaped(memory[layer, WEIGHTS], (before, width)),
-            _shaped(memory[layer, TRANSPOSED], (width, before)),
-        )
-        memory[layer, GRADIENT, : (before + 1) * width] = 0
-        for k in range(width):
-            for i in range(before):
-                back[k, i] = matrix[i, k]
+        memory[layer, GRADIENT, : (sizes[layer - 1] + 1) * sizes[layer]] = 0
     hessian, cotangent = np.empty((CHUNK, n * n), np.float32), np.empty((CHUNK, n * n), np.float32)
     form = np.empty((CHUNK, 2 * n, 2 * n), np.float32)
     work, residuals, shortfalls = np.empty((3, n, n), np.complex128), np.empty(len(batch)), np.empty(len(batch))
-    jet_lanes, x, inputs = _lanes(jets), _layer(memory[0, A], top, features), _layer(memory[0, Z], n * n, features)
-    for p in range(CHUNK):
-        for j in range(sizes[-1]):
-            memory[-1, PULL, p * sizes[-1] + j] = memory[0, WEIGHTS, j]
     for start in range(0, len(batch), CHUNK):
-        for p in range(CHUNK):
-            point = jet_lanes[batch[start + p]]
-            for c in range(top):
-                for j in range(x.shape[2]):
-                    x[c, p, j] = point[c, j]
-            for entry in range(n * n):
-                for j in range(x.shape[2]):
-                    inputs[entry, p, j] = point[top + entry, j]
+        _take_points(axes, sizes[0], jets, batch[start:], memory)
         _forward(axes, sizes, memory, hessian)
         for p in range(CHUNK):
             ratio = np.exp(log_eta[batch[start + p]] + n * memory[0, WEIGHTS, end])

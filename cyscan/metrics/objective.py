@@ -22,8 +22,7 @@ class PhiObjective:
         self._n = replay.inputs.functions.quotient.manifold.dimension
         self._sizes, self._memory = np.array(network.sizes), fused.scratch(self._n, network.sizes)
         self._weights, self._gradients = (
-            [torch.from_numpy(row[: p.numel()]).view(p.shape) for row, p in zip(self._memory[:, kind], self.parameters)]
-            for kind in (fused.WEIGHTS, fused.GRADIENT)
+            fused.views(self._memory, kind, self.parameters) for kind in (fused.WEIGHTS, fused.GRADIENT)
         )
 
     def gradients(self, step: int) -> list[Tensor]:

@@ -8,6 +8,7 @@ import torch
 
 from cyscan.arrays import Complexes, Floats
 from cyscan.geometry.calabi_yau import CalabiYau
+from cyscan.metrics import fused
 from cyscan.metrics.inputs import Inputs
 from cyscan.metrics.metric import FittedMetric
 from cyscan.metrics.network import PhiNetwork
@@ -25,11 +26,17 @@ class PhiMetric(FittedMetric):
 
     @torch.no_grad()
     def local(self, z: Complexes, dtype: Any = np.float64, **wanted: bool) -> tuple[Chart, Complexes]:
-        jets, device = self.inputs.room(len(z), dtype), self.network.last.device
-        chart = self.inputs.evaluate(z, jets, **wanted)
-        blocks = torch.from_numpy(jets).to(device).split(BLOCK if device.type == "cpu" else len(z))
-        hessian = torch.cat([self.network(block) for block in blocks]).double().numpy(force=True)
-        return chart, np.eye(self.manifold.dimension) + unpacked(hessian)
+        chart = self.inputs.evaluate(z, jets := self.inputs.room(len(z), dtype), **wanted)
+        return chart, np.eye(self.manifold.dimension) + unpacked(self._hessians(jets).astype(float))
+
+    def _hessians(self, jets: Floats) -> Floats:
+        network, n, device = self.network, self.manifold.dimension, self.network.last.device
+        if device.type != "cpu" or jets.dtype != np.float32:
+            blocks = torch.from_numpy(jets).to(device).split(BLOCK if device.type == "cpu" else len(jets))
+            return torch.cat([network(block) for block in blocks]).numpy(force=True)
+        memory, parameters = fused.scratch(n, network.sizes), list(network.parameters())
+        torch._foreach_copy_(fused.views(memory, fused.WEIGHTS, parameters), parameters)
+        return fused.hessians((0,) * n, np.array(network.sizes), jets, memory).reshape(-1, n, n)
 
     def carried(self, manifold: CalabiYau, t: Floats) -> "PhiMetric":
         """A copy of the network, at another point of moduli space."""

@@ -202,3 +202,12 @@ def test_points_with_zero_and_tied_coordinates_are_like_their_neighbours(by_rays
 def test_bad_arguments_are_refused(z, vector, cause):
     with pytest.raises(cyscan.InputError, match=cause):
         cyscan.reference_metric("fermat-quintic")([z], [[vector]])
+
+
+@pytest.mark.parametrize("count", [1, 37])
+def test_the_metric_in_single_precision_is_that_in_double(count):
+    metric, _ = random_metric("quintic", 0.2)
+    z = next(batches(metric.manifold, 0, "test"))[0][:count]
+    single, double = (metric.local(z, dtype)[1] for dtype in (np.float32, np.float64))
+    assert np.abs(double - np.eye(3)).max() > 0.01
+    assert single == pytest.approx(double, abs=1e-5)
