@@ -54,7 +54,8 @@ class Frames:
             if (~(kept := least > FLAT)).sum() > strays:
                 cause = f"it has an eigenvalue of {least.min():.3g}; fit it with more steps"
                 raise CyscanError(f"the metric is not positive: {cause}") from None
-            root = np.linalg.cholesky(np.where(kept[:, None, None], matrix, np.eye(matrix.shape[1])))
+            matrix = np.where(kept[:, None, None], matrix, np.eye(matrix.shape[1]))
+            root = np.linalg.cholesky(matrix)
         density = kept * np.exp(chart.log_eta) * (np.diagonal(root, axis1=1, axis2=2).real ** 2 / np.pi).prod(1)
         if not np.isfinite(density).all():
             raise CyscanError(f"the metric is not finite at {z[np.isfinite(density).argmin()].tolist()}")
