@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
-from cyscan.catalogs.expressions import real_number
+from cyscan.catalogs.expressions import Dotted, real_number
 from cyscan.errors import InputError, suggestion
 
 MAX_BYTES = 20_000_000
@@ -37,12 +37,18 @@ def _number(value: Any) -> Any:
     return real_number(value) if isinstance(value, str) and not re.fullmatch("-?[0-9]+", value) else value
 
 
+def _count(value: Any) -> Any:
+    if isinstance(value := _number(value), Dotted):
+        raise InputError(f"{value:.3f} may mean {value:.0f} or {1000 * value:.0f}; write it without the dot")
+    return value
+
+
 def _listed(value: Any) -> Any:
     value = value.tolist() if hasattr(value, "tolist") else value
     return value if isinstance(value, list | tuple | range) else [value]
 
 
-Integer = Annotated[int, BeforeValidator(_number)]
+Integer = Annotated[int, BeforeValidator(_count)]
 Real = Annotated[float, BeforeValidator(_number)]
 OneOrMore = BeforeValidator(_listed)
 M = TypeVar("M", bound=BaseModel)

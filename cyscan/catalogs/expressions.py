@@ -86,7 +86,15 @@ def complex_number(text: str) -> complex:
 def real_number(text: str) -> float:
     if (value := complex_number(text)).imag:
         raise InputError(f"expected a real number, not {text!r:.80}")
-    return value.real
+    return as_written(value.real, text)
+
+
+class Dotted(float):
+    """A number written as 3.000. As a count, it may mean three thousand."""
+
+
+def as_written(value: float, text: str) -> float:
+    return Dotted(value) if re.fullmatch(r"[1-9][0-9]{0,2}\.000", text) else value
 
 
 def names_in(text: str, coordinates: Sequence[str], parameters: Collection[str]) -> list[str]:

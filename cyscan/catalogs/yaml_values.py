@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from cyscan.catalogs.expressions import as_written
 from cyscan.errors import InputError
 
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,99}+(?:_[0-9]{3}){0,9}+)")
@@ -112,7 +113,7 @@ class _Builder:
 def _scalar(text: str) -> Any:
     if _INTEGER.fullmatch(text):
         return int(text)
-    return float(text) if _FLOAT.fullmatch(text) else _WORDS.get(text.lower(), text)
+    return as_written(float(text), text) if _FLOAT.fullmatch(text) else _WORDS.get(text.lower(), text)
 
 
 def _error(event: Any, cause: str) -> InputError:

@@ -14,10 +14,11 @@ def count(text: str) -> int:
     """A whole number, which may be written as 1e5 or 10^5."""
     if re.fullmatch("-?[0-9]{1,30}", str(text)):
         return int(text)
-    from cyscan.catalogs.expressions import real_number
+    from cyscan.catalogs.expressions import Dotted, real_number
 
     with suppress(InputError):
-        if (value := real_number(re.sub("(?<=[0-9])_(?=[0-9]{3})", "", text))).is_integer():
+        value = real_number(re.sub("(?<=[0-9])_(?=[0-9]{3})", "", text))
+        if value.is_integer() and not isinstance(value, Dotted):
             return int(value)
     raise typer.BadParameter(f"expected a whole number, such as 50000 or 5e4, not {text!r:.80}")
 

@@ -50,6 +50,14 @@ def test_a_job_however_it_is_typed(tmp_path, clean, old, new):
     assert summary(tmp_path / "job.yml") == clean
 
 
+def test_a_dot_that_may_separate_thousands_is_refused_in_a_count_only(tmp_path, clean):
+    (path := tmp_path / "job.yaml").write_text(JOB.replace("[2, 1]", "[2.000, 1]"))
+    assert summary(path) == clean
+    path.write_text(JOB.replace("count: 10", "count: 10.000"))
+    with pytest.raises(InputError, match="may mean 10 or 10000"):
+        summary(path)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_job_from_windows(tmp_path, clean, encoding):
     (folder := tmp_path / ODD_NAME).mkdir()
@@ -135,7 +143,7 @@ def test_unclear_lists_on_the_command_line(text):
 def test_counts_and_parameters_on_the_command_line():
     assert set(map(count, ["100000", "1e5", "10^5", "10**5", "100_000", "1*^5"])) == {100_000}
     assert assignments(["a = 1/2 - 2 I", "b=(1+sqrt(4))"]) == {"a": 0.5 - 2j, "b": 3}
-    for text in ("1.5", "nan", "1e999", "50,000"):
+    for text in ("1.5", "nan", "1e999", "50,000", "50.000"):
         assert "expected a whole number" in command("sample", "quintic", "--points", text).err
     assert "expected a number" in refusal("describe", "dwork-quintic", "--set", "psi=1 2")
     assert "given twice" in refusal("describe", "dwork-quintic", "--set", "psi=1", "--set", "psi=2")

@@ -8,6 +8,7 @@ import pytest
 from scan.scanning import command, refusal, scan_here
 
 import cyscan
+from cyscan.observables.columns import OBSERVABLES
 from cyscan.scan.plan import Plan
 
 JOBS = Path(__file__).parents[2] / "jobs"
@@ -60,6 +61,13 @@ def test_what_an_action_rules_out_is_refused_before_the_fit(tmp_path):
     fit = "metric", "--steps", "1e7", "--quotient"
     assert "permutations and phases" in refusal(*fit, dense, "tetraquadric", "--measure", "spectrum")
     assert "does not preserve the class" in refusal(*fit, "Z4", "tetraquadric", "--kahler=1,2,3,4", "--hym=1,-1,0,0")
+
+
+def test_the_slopes_on_a_quotient_are_those_on_its_cover_over_the_order():
+    """On the bicubic at t = (1, 1), O(1, 0) has the slope 3 (2 t1 t2 + t2^2) = 9."""
+    metric = cyscan.fit_metric("bicubic", action="Z3xZ3", steps=20, points=2000)
+    found = OBSERVABLES["hym"].measure(metric, 0, bundles=[[1, -1], [1, 0]], steps=20, points=1000)
+    assert found["hym_slopes"] == pytest.approx([0, 1], abs=1e-12)
 
 
 def test_a_target_sigma_does_not_displace_the_measure_of_that_name():
