@@ -34,7 +34,7 @@ class PhiMetric(FittedMetric):
         if device.type != "cpu" or jets.dtype != np.float32:
             blocks = torch.from_numpy(jets).to(device).split(BLOCK if device.type == "cpu" else len(jets))
             return torch.cat([network(block) for block in blocks]).numpy(force=True)
-        memory, parameters = fused.scratch(n, network.sizes), list(network.parameters())
+        memory, parameters = fused.scratch(n, network.sizes), tuple(network.parameters())
         torch._foreach_copy_(fused.views(memory, fused.WEIGHTS, parameters), parameters)
         return fused.hessians((0,) * n, np.array(network.sizes), jets, memory).reshape(-1, n, n)
 
