@@ -14,6 +14,7 @@ from cyscan.metrics.device.objective import StackObjective, stack_training
 from cyscan.metrics.device.pool import Member
 from cyscan.metrics.device.soap import StackSoap
 from cyscan.metrics.inputs import Inputs
+from cyscan.metrics.loss import SCALE, TOP
 from cyscan.metrics.network import PhiNetwork
 from cyscan.metrics.objective import PhiObjective
 from cyscan.metrics.quotient import Quotient
@@ -44,7 +45,7 @@ def test_a_fits_gradient_in_a_stack_is_the_fused_kernels_and_its_worst_point_is_
     replay = Replay(members[1].inputs, drawn(members[1].inputs.functions.quotient.manifold, 0, "test"), None)
     replay.jets[:64], replay.log_eta[:64], replay.weight[:64] = jets.numpy(), log_eta.numpy(), weight.numpy()
     alone = PhiObjective(members[1].network.cpu(), replay, 64)
-    _, shortfalls = alone.fused(np.arange(64), 1.3 * 0.2, 0.2)
+    _, shortfalls = alone.fused(np.arange(64), SCALE * 0.2, TOP)
     for found, expected in zip(gradients, alone._gradients):
         tolerance = 1e-4 if device.type == "cpu" else 2e-2  # TF32
         assert (found[1].cpu().flatten() - expected.flatten()).norm() < tolerance * expected.norm()
