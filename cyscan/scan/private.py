@@ -108,7 +108,6 @@ class _Family:
             with mock.patch("ray._private.node.Node.kill_all_processes"):
                 ray.shutdown()
         finally:
-            os.killpg(self.janitor.pid, signal.SIGSTOP)  # so that no further worker is started
             workers = [child for server in self.servers if server.poll() is None for child in descendants(server.pid)]
             os.killpg(self.janitor.pid, signal.SIGKILL)
             kill(workers)

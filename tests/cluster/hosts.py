@@ -83,8 +83,9 @@ class Daemon:
 
     def wait_until(self, condition):
         def holds():
-            assert self._process.poll() is None, self.log.read_text()[-3000:]
-            return condition()
+            running, met = self._process.poll() is None, condition()  # its last act may be what is waited for
+            assert running or met, self.log.read_text()[-3000:]
+            return met
 
         wait_until(holds)
 
