@@ -89,7 +89,7 @@ class Parts:
         """64 classes of the bicubic from one network, and every eighth of them fitted alone. Checks are timed too."""
         manifold, classes = cyscan.load_geometry("bicubic"), [[1, ratio] for ratio in np.geomspace(1 / 3, 3, 64)]
         points, began = cyscan.sample(manifold, 10_000), time.process_time()
-        region = cyscan.fit_region(manifold, classes, points=2000, steps=7000)
+        region = cyscan.fit_region(manifold, classes, points=2000, steps=11000)
         shared = [fit_metric(manifold, t, points=points, start=region, steps=0).report["sigma"] for t in classes]
         print(f"one network: {time.process_time() - began:.0f} s; median sigma {np.median(shared):.4f}", flush=True)
         began = time.process_time()

@@ -8,4 +8,4 @@ stages:
   sample: {points: 10000}
   metric:
     steps: 0
-    start: {kahler: *region, steps: 7000}
+    start: {kahler: *region, steps: 11000}
