@@ -13,7 +13,7 @@ from unittest import mock
 from cyscan.environment import with_environment
 from cyscan.errors import CyscanError, InputError
 from cyscan.scan.private import private_ray
-from cyscan.scan.stopping import same_sigterm, terminable, undisturbed
+from cyscan.scan.stopping import leave_ray, same_sigterm, terminable, undisturbed
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -98,13 +98,11 @@ def _local_head(address: str) -> str | None:
 
 @contextmanager
 def _connected(address: str) -> Iterator[None]:
-    import ray
-
     try:
         _connect(address)
         yield
     finally:
-        undisturbed(ray.shutdown)
+        undisturbed(leave_ray)
 
 
 def _connect(address: str) -> None:

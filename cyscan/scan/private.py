@@ -15,7 +15,7 @@ from unittest import mock
 import psutil
 
 from cyscan.errors import CyscanError
-from cyscan.scan.stopping import undisturbed
+from cyscan.scan.stopping import leave_ray, undisturbed
 
 STARTS = 3  # Ray gives a node a fixed 30 s to start, which a busy machine can miss
 OBJECT_STORE_BYTES = 200 * 2**20  # results go through the study, not through Ray
@@ -102,11 +102,9 @@ class _Family:
 
     def _end(self) -> None:
         """Ray would wait for a second, leave its agents to linger, and know nothing of a start that was cut off."""
-        import ray
-
         try:
             with mock.patch("ray._private.node.Node.kill_all_processes"):
-                ray.shutdown()
+                leave_ray()
         finally:
             workers = [child for server in self.servers if server.poll() is None for child in descendants(server.pid)]
             os.killpg(self.janitor.pid, signal.SIGKILL)

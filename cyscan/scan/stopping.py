@@ -1,5 +1,6 @@
-"""Ctrl-C and SIGTERM: both end the work in good order."""
+"""End the work in good order, also on Ctrl-C and SIGTERM."""
 
+import gc
 import signal
 import sys
 import threading
@@ -71,3 +72,20 @@ def undisturbed(tidy: Callable[[], None]) -> None:
         raise stop
     if future.done():
         future.result()
+
+
+def leave_ray() -> None:
+    """`ray.shutdown`, with the garbage collector off.
+
+    Ray ends the whole process if another thread frees an ObjectRef meanwhile. Its errors leave those in cycles, and
+    any thread that allocates, such as the tracker's, can set the collector off.
+    """
+    import ray
+
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        ray.shutdown()
+    finally:
+        if collecting:
+            gc.enable()

@@ -24,6 +24,24 @@ assert "cytools" in __import__("sys").modules and not os.listdir()
 os.kill(os.getpid(), signal.SIGHUP)
 print("alive")
 """
+LITTER = """
+import gc, threading, time
+from cyscan.scan.cluster import ray_session
+
+def litter():
+    while not ended:
+        cycle = [references.pop()] if references else []
+        cycle.append(cycle)
+        cycle = [[] for _ in range(2000)]
+        time.sleep(0.0002)
+
+with ray_session(None, 1):
+    import ray
+    references, ended = [ray.put(k) for k in range(5000)], False
+    threading.Thread(target=litter, daemon=True).start()
+ended = True
+print(gc.isenabled())
+"""
 
 
 def test_a_scan_in_python_is_stopped_at_every_phase_and_leaves_nothing(tmp_path, monkeypatch):
@@ -106,6 +124,10 @@ def test_a_sample_that_is_stopped_leaves_its_folder_free(tmp_path):
     with mock.patch.object(large_samples, "volume_sums", side_effect=KeyboardInterrupt):
         assert command(*arguments).status == 1
     assert command(*arguments).status == 0
+
+
+def test_a_thread_that_collects_garbage_while_ray_shuts_down_does_not_end_the_process(tmp_path):
+    assert completed("-c", LITTER, cwd=tmp_path) == "True\n"
 
 
 def test_cytools_leaves_no_folder_and_a_run_under_nohup_alive(tmp_path):
