@@ -12,7 +12,7 @@ _HOMES = {
     "OutOfScope": "errors",
     "Stage": "scan.stages",
     "StoreError": "errors",
-    "dask_on_ray": "scan.dask_on_ray",
+    "dask_on_ray": "scan.cluster.dask_on_ray",
     "describe": "analysis.description",
     "euler_integral": "observables.curvature",
     "export_cymetric": "sampling.cymetric",
@@ -40,8 +40,8 @@ _HOMES = {
     "slope_zero_class": "geometry.line_bundles",
     "slopes": "observables.volumes",
     "spectrum": "observables.laplacian",
-    "train_classifier": "scan.classify",
-    "train_metric": "scan.train",
+    "train_classifier": "scan.training.classify",
+    "train_metric": "scan.training.train",
     "volume": "observables.volumes",
 }
 __all__ = list(_HOMES)

@@ -104,13 +104,13 @@ class Study:
 
     def runs(self, filter: str = "", *, sort: Terms = None, limit: int | None = None) -> list[dict[str, Any]]:
         """The study's MLflow runs. `filter` and `sort` are in MLflow's syntax."""
-        from cyscan.scan.run_search import find_runs
+        from cyscan.scan.tracking.run_search import find_runs
 
         return find_runs(self.store, filter, sort, limit)
 
     def sync(self) -> dict[str, Any]:
         """Rebuild MLflow from the store. Returns the `run_id`, and how many runs were `added`, `updated`, `removed`."""
-        from cyscan.scan.tracking import sync
+        from cyscan.scan.tracking.tracker import sync
 
         return sync(self.store)
 
@@ -124,7 +124,7 @@ class Study:
         return path
 
     def _run(self, run_id: str) -> dict[str, Any]:
-        from cyscan.scan.run_search import find_run
+        from cyscan.scan.tracking.run_search import find_run
 
         return find_run(self.store, run_id)
 

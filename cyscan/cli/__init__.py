@@ -10,7 +10,7 @@ import typer
 
 from cyscan.cli import catalogs, classify, compiling, describe, init, metric, quotients, sample, scans, service, studies
 from cyscan.errors import CyscanError, InputError
-from cyscan.scan.stopping import terminable
+from cyscan.scan.cluster.stopping import terminable
 
 app = typer.Typer(
     help="Scan Calabi-Yau manifolds and their moduli into a table of topology and Ricci-flat metrics.",

@@ -36,8 +36,8 @@ def data(
 ) -> None:
     """Build a data set from exact verdicts, for several trainings to share."""
     from cyscan.classifiers.batches import group_name
-    from cyscan.scan.classify import build_dataset
-    from cyscan.scan.cluster import local_cores
+    from cyscan.scan.cluster.session import local_cores
+    from cyscan.scan.training.classify import build_dataset
     from cyscan.store.classifiers import write_dataset
     from cyscan.store.folders import new_folder
 
@@ -73,7 +73,7 @@ def train(
 ) -> None:
     """Train a classifier, and test it on CICYs that it has not seen."""
     from cyscan.progress import progress_bar
-    from cyscan.scan.classify import train_classifier
+    from cyscan.scan.training.classify import train_classifier
 
     options = given(steps=steps, batch=batch, width=width, depth=depth, learning_rate=learning_rate)
     options |= given(data=data, source=source, cicys=cicys, checkpoint_steps=checkpoint_steps, device=device)
@@ -114,7 +114,7 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Screen the candidate actions on CICYs. A classifier can discard a free action; `cyscan quotients` cannot."""
-    from cyscan.scan import classify
+    from cyscan.scan.training import classify
 
     options = given(group=group, votes=votes, threshold=threshold, limit=limit)
     options |= {"exact": exact, "indices": indices, "device": device}

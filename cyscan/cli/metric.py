@@ -70,7 +70,7 @@ def metric(
         bar = cache(lambda: stack.enter_context(progress_bar("fitting", 1)))  # so that a refusal is one line
         own |= {"seed": seed, "watch": lambda done: bar().move_to(done), **options}
         if parallel:
-            from cyscan.scan.train import train_metric
+            from cyscan.scan.training.train import train_metric
 
             fitted = train_metric(manifold, t, workers=workers, address=address, out=out, **own)
         else:

@@ -12,7 +12,7 @@ from cyscan.cli.output import show
 from cyscan.cli.studies import headline, print_rows
 from cyscan.errors import CyscanError, InputError
 from cyscan.plain import json_text
-from cyscan.scan.stopping import resumable
+from cyscan.scan.cluster.stopping import resumable
 
 PREVIEW_ROWS = 40
 

@@ -47,7 +47,7 @@ def submit(
     """Run or resume a job on a cluster."""
     from cyscan.cli.scans import run
     from cyscan.scan.bundle import Bundle
-    from cyscan.scan.cluster import check_workers
+    from cyscan.scan.cluster.session import check_workers
     from cyscan.scan.submission import jobs_at, slug
 
     if dry_run:
@@ -141,8 +141,8 @@ def up(
     as_json: Json = False,
 ) -> None:
     """Start a cluster of this machine alone, in the background."""
-    from cyscan.scan.cluster import check_workers, local_cores
-    from cyscan.scan.nodes import LocalCluster
+    from cyscan.scan.cluster.nodes import LocalCluster
+    from cyscan.scan.cluster.session import check_workers, local_cores
 
     check_workers(workers)
     started = LocalCluster.start(port, workers or local_cores())
@@ -152,7 +152,7 @@ def up(
 @cluster.command()
 def down(as_json: Json = False) -> None:
     """Stop the local cluster's jobs, and end it."""
-    from cyscan.scan.nodes import LocalCluster
+    from cyscan.scan.cluster.nodes import LocalCluster
     from cyscan.scan.submission import jobs_at
 
     stopped: list[str] = []
@@ -170,6 +170,6 @@ def node(
     options: Annotated[list[str], typer.Argument(help="Those of `ray start`: --head, or --address HEAD:6379.")],
 ) -> None:
     """Run one node of a cluster of several machines, until it is ended."""
-    from cyscan.scan.nodes import run_node
+    from cyscan.scan.cluster.nodes import run_node
 
     run_node(options)

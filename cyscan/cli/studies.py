@@ -118,7 +118,7 @@ def _scheduler(address: str | None) -> Iterator[None]:
     if address is None:
         yield
         return
-    from cyscan.scan.dask_on_ray import dask_on_ray
+    from cyscan.scan.cluster.dask_on_ray import dask_on_ray
 
     with redirect_stdout(sys.stderr), dask_on_ray(address):
         yield
@@ -159,7 +159,7 @@ def runs(
     as_json: Json = False,
 ) -> None:
     """The study's MLflow runs: one for the scan, and one for each metric."""
-    from cyscan.scan.run_search import find_runs
+    from cyscan.scan.tracking.run_search import find_runs
     from cyscan.store.study import StudyStore
 
     found = find_runs(StudyStore(study), condition, sort, limit)
@@ -178,18 +178,18 @@ def runs(
 @app.command()
 def sync(study: Place, as_json: Json = False) -> None:
     """Rebuild the study's MLflow runs from its store."""
-    from cyscan.scan import tracking
+    from cyscan.scan.tracking import tracker
     from cyscan.store.study import StudyStore
 
     store = StudyStore(study)
     _warn(store.unfinished())
-    show(tracking.sync(store), as_json)
+    show(tracker.sync(store), as_json)
 
 
 @app.command()
 def ui(study: Place, port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000) -> None:
     """Serve MLflow's web page for a study, to this machine only."""
-    from cyscan.scan.ui import serve
+    from cyscan.scan.tracking.ui import serve
     from cyscan.store.study import StudyStore
 
     serve(StudyStore(study), port)

@@ -11,12 +11,12 @@ from importlib.metadata import version
 from cyscan.errors import CyscanError
 from cyscan.identity import digest
 from cyscan.progress import progress_bar
-from cyscan.scan.cluster import check_address, check_workers, local_cores, ray_session
+from cyscan.scan.cluster.session import check_address, check_workers, local_cores, ray_session
+from cyscan.scan.cluster.stopping import resumable
 from cyscan.scan.plan import Plan, Shard
 from cyscan.scan.reach import check_nodes
 from cyscan.scan.revision import Earlier, clear_earlier, revise
-from cyscan.scan.stopping import resumable
-from cyscan.scan.tracking import Tracker
+from cyscan.scan.tracking.tracker import Tracker
 from cyscan.store.faults import patiently
 from cyscan.store.places import Location
 from cyscan.store.study import StudyStore

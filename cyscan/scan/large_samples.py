@@ -18,7 +18,7 @@ from cyscan.metrics.sections import SectionMetric
 from cyscan.sampling.options import BLOCK_POINTS, SampleOptions
 from cyscan.sampling.points import Estimate
 from cyscan.sampling.sample import sample_block
-from cyscan.scan.actors import on_actors
+from cyscan.scan.cluster.actors import on_actors
 from cyscan.timing import Stopwatch, one_thread
 
 

@@ -18,8 +18,8 @@ from urllib.parse import urlsplit
 
 from cyscan.environment import with_environment
 from cyscan.errors import CyscanError, InputError
-from cyscan.scan.cluster import CONNECT_SECONDS, QUIET
-from cyscan.scan.nodes import LocalCluster
+from cyscan.scan.cluster.nodes import LocalCluster
+from cyscan.scan.cluster.session import CONNECT_SECONDS, QUIET
 
 if TYPE_CHECKING:
     from cyscan.scan.bundle import Bundle

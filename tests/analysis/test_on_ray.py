@@ -8,7 +8,7 @@ from scan.scanning import completed
 
 import cyscan
 from cyscan.analysis.shards import over_batches
-from cyscan.scan import dask_on_ray
+from cyscan.scan.cluster import dask_on_ray
 
 
 def test_queries_on_ray_agree_with_threads_even_while_its_cores_are_taken(survey):

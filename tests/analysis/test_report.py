@@ -10,7 +10,7 @@ from scan.scanning import command, refusal, scan_here
 
 import cyscan
 from cyscan.analysis.report import cones, figures, summary
-from cyscan.scan.runs import Runs
+from cyscan.scan.tracking.runs import Runs
 
 
 class Page(HTMLParser):

@@ -8,8 +8,8 @@ from mlflow import MlflowClient
 from scan.scanning import command, refusal, scan_here, wait_until
 
 import cyscan
-from cyscan.scan import runs, tracking
-from cyscan.scan.runs import Runs
+from cyscan.scan.tracking import runs, tracker
+from cyscan.scan.tracking.runs import Runs
 from cyscan.store.arrays import write_group
 from cyscan.store.study import StudyStore
 
@@ -103,7 +103,7 @@ def test_runs_follow_a_study_that_is_extended(copy):
     stages = ["stand_ins:later", "probes:curves"]
     job.write_text(json.dumps(json.loads(job.read_text()) | {"kahler": {"grid": 5}, "stages": stages}))
     study = scan_here(job, copy.store.folder)
-    assert tracking.Tracker(study.store).close("FINISHED", study.counts()) == ""
+    assert tracker.Tracker(study.store).close("FINISHED", study.counts()) == ""
     assert_mirrors(study)
     assert len(study.runs("params.`kahler.grid` = '5'")) == 1
     assert len(before & {run["run_id"] for run in study.runs("metrics.smallest > 0")}) == 6  # failed rows too
@@ -125,21 +125,21 @@ def test_a_tracker_catches_up_and_doubles_nothing_when_answers_are_lost(copy, mo
 
         return call
 
-    monkeypatch.setattr(tracking, "RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(tracker, "RETRY_SECONDS", 0.01)
     for name in ("create_run", "log_batch", "set_terminated"):
         monkeypatch.setattr(MlflowClient, name, unreliable(getattr(MlflowClient, name)))
-    tracker = tracking.Tracker(copy.store)
-    tracker.finished(0)
+    outage = tracker.Tracker(copy.store)
+    outage.finished(0)
     wait_until(lambda: len(calls) > 10)
-    assert tracker.close("FINISHED", copy.counts()) == ""
+    assert outage.close("FINISHED", copy.counts()) == ""
     assert_mirrors(copy)
 
 
 def test_a_finished_study_that_is_logged_is_not_read_again(copy, monkeypatch):
     counts = copy.counts()
-    monkeypatch.setattr(tracking.Mirror, "log_shard", None)
-    assert tracking.Tracker(copy.store).close("FINISHED", counts) == ""
-    assert tracking.Tracker(copy.store).close("FINISHED", counts | {"failed": 0}) != ""
+    monkeypatch.setattr(tracker.Mirror, "log_shard", None)
+    assert tracker.Tracker(copy.store).close("FINISHED", counts) == ""
+    assert tracker.Tracker(copy.store).close("FINISHED", counts | {"failed": 0}) != ""
 
 
 def test_a_damaged_database_is_named(copy):
@@ -160,13 +160,13 @@ def test_a_training_has_one_run_and_keeps_what_mlflow_missed(copy, tmp_path, mon
     store = StudyStore(folder := tmp_path / "training")
     with store.driven({"name": "mlp", "settings": {"width": 8}, "tables": {"main": {}}, "shards": 0}):
         write_group(folder / "model", "classifier", {"report": {"accuracy": 0.9, "confusion": [1]}}, {})
-    with pytest.raises(KeyboardInterrupt), tracking.training_run(store) as log:  # noqa: PT012
+    with pytest.raises(KeyboardInterrupt), tracker.training_run(store) as log:  # noqa: PT012
         with monkeypatch.context() as patch:
             patch.setattr(MlflowClient, "log_batch", None)
             log(curves={"loss": [(1, 0.5)]})
         raise KeyboardInterrupt
     assert "goes on without MLflow" in capsys.readouterr().err
-    with tracking.training_run(store) as log:
+    with tracker.training_run(store) as log:
         log({"accuracy": 0.9}, {"loss": [(2, 0.25)]}, {"late": 1}, {"model": folder / "model"})
     (run,) = json.loads(command("runs", folder, "--json").out)
     assert (run["status"], run["params"]) == ("FINISHED", {"width": "8", "late": "1"})
@@ -175,6 +175,6 @@ def test_a_training_has_one_run_and_keeps_what_mlflow_missed(copy, tmp_path, mon
     assert [item.path for item in client.list_artifacts(run["run_id"])] == ["model"]
     assert len(copy.runs()) == 9
     client.delete_run(run["run_id"])
-    (again,) = cyscan.open_study(folder).runs(f"run_id = '{tracking.sync(store)['run_id']}'")
+    (again,) = cyscan.open_study(folder).runs(f"run_id = '{tracker.sync(store)['run_id']}'")
     assert (again["status"], again["metrics"]) == ("FINISHED", {"accuracy": 0.9})
     assert "no rows" in refusal("query", folder)

@@ -10,14 +10,14 @@ from cyscan.classifiers.classifier import Classifier
 from cyscan.classifiers.settings import Settings
 from cyscan.quotients.action_files import action_from_json
 from cyscan.quotients.enumeration import enumerate_actions, equivalent
-from cyscan.scan.classify import build_dataset, predict
+from cyscan.scan.training.classify import build_dataset, predict
 from cyscan.store.classifiers import write_classifier
 
 TETRAQUADRIC = [[2], [2], [2], [2]]
 ON_ACTORS = """
 import json, pathlib, sys
-from cyscan.scan.classify import build_dataset, predict
-from cyscan.scan.cluster import ray_session
+from cyscan.scan.training.classify import build_dataset, predict
+from cyscan.scan.cluster.session import ray_session
 with ray_session(None, 2):
     data = build_dataset("Z2", "generated", 3, workers=2)
     found = predict(sys.argv[1], ["tetraquadric", "schoen"], depth=1, workers=2)

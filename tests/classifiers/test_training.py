@@ -23,8 +23,8 @@ from cyscan.classifiers.settings import Settings
 from cyscan.geometry.canonical import canonical_form
 from cyscan.metrics.team import ALONE
 from cyscan.quotients.freeness import freeness
-from cyscan.scan import trainers
-from cyscan.scan.classify import train_classifier
+from cyscan.scan.training import trainers
+from cyscan.scan.training.classify import train_classifier
 from cyscan.store.classifiers import load_classifier, load_dataset
 
 

@@ -11,7 +11,7 @@ from cluster.hosts import LAPTOP, ROOT, address
 from cluster.scans import answer, command, job_file
 from scan.scanning import scan_here
 
-from cyscan.scan.ui import ASSISTANT
+from cyscan.scan.tracking.ui import ASSISTANT
 
 OUT = "s3://studies/é 50%20 [a]?/reading"
 JOB = {"geometries": {"list": "bicubic"}, "kahler": {"grid": 6}, "stages": ["stand_ins:later"]}

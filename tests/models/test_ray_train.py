@@ -20,8 +20,8 @@ from cyscan.metrics.objective import PhiObjective
 from cyscan.metrics.replay import drawn
 from cyscan.metrics.team import Team
 from cyscan.metrics.training import Training
-from cyscan.scan.cluster import local_cores
-from cyscan.scan.train import worker_attempt
+from cyscan.scan.cluster.session import local_cores
+from cyscan.scan.training.train import worker_attempt
 from cyscan.store.metrics import load_state, save_state
 
 INTERVAL = 5

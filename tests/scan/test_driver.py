@@ -25,7 +25,7 @@ from scan.scanning import (
 )
 
 import cyscan
-from cyscan.scan.private import alive
+from cyscan.scan.cluster.private import alive
 
 TWO_SCANS = """
 import os, sys, cyscan

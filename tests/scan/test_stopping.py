@@ -12,8 +12,9 @@ import pytest
 from scan.scanning import PATIENCE, command, completed, job_file, python, wait_until
 
 import cyscan
-from cyscan.scan import large_samples, private
-from cyscan.scan.stopping import in_thread
+from cyscan.scan import large_samples
+from cyscan.scan.cluster import private
+from cyscan.scan.cluster.stopping import in_thread
 
 NOHUP = """
 import os, signal, tempfile, cyscan
@@ -26,7 +27,7 @@ print("alive")
 """
 LITTER = """
 import gc, threading, time
-from cyscan.scan.cluster import ray_session
+from cyscan.scan.cluster.session import ray_session
 
 def litter():
     while not ended:
@@ -62,7 +63,7 @@ def test_a_scan_in_python_is_stopped_at_every_phase_and_leaves_nothing(tmp_path,
 def phases(job):
     from ray._private import services
 
-    from cyscan.scan.mirror import Mirror
+    from cyscan.scan.tracking.mirror import Mirror
 
     folder, me, families = job.parent, psutil.Process(), []
 

@@ -7,7 +7,7 @@ import pytest
 from scan.scanning import command, free_port, python, refusal, wait_until
 
 import cyscan
-from cyscan.scan.runs import Runs
+from cyscan.scan.tracking.runs import Runs
 
 
 def assert_mirrors(study):

@@ -11,8 +11,8 @@ from scan.scanning import command
 
 from cyscan.catalogs.documents import read_document
 from cyscan.errors import CyscanError, InputError
+from cyscan.scan.cluster.nodes import _record
 from cyscan.scan.losses import MOST_LOSSES, Loss, Task
-from cyscan.scan.nodes import _record
 from cyscan.scan.plan import Plan
 from cyscan.scan.pool import Pool, gpu_share
 from cyscan.scan.submission import DRIVERS, Jobs, entrypoint

@@ -22,7 +22,7 @@ from cyscan.analysis.report.quantities import Quantities, is_check, label
 from cyscan.analysis.report.summary import CONE_POINTS, CURVES, GEOMETRY, Summary, summarise
 from cyscan.catalogs.documents import flattened
 from cyscan.plain import cell
-from cyscan.scan.mirror import training_curve
+from cyscan.scan.tracking.mirror import training_curve
 from cyscan.store.study import MAIN, STATUSES, StudyStore
 
 REASONS, HISTOGRAMS, GEOMETRIES, GROUPS, COLUMNS, CELL = 20, 12, 6, 12, 11, 400

@@ -6,7 +6,7 @@ from pathlib import Path
 from cyscan.analysis.export import new_file
 from cyscan.analysis.report.page import render
 from cyscan.errors import CyscanError, InputError
-from cyscan.scan.tracking import REPORT, log_report
+from cyscan.scan.tracking.tracker import REPORT, log_report
 from cyscan.store.folders import local_path
 from cyscan.store.study import StudyStore
 

@@ -25,9 +25,9 @@ from cyscan.metrics.recipe import Recipe
 from cyscan.metrics.replay import REUSE, Source
 from cyscan.metrics.team import Team
 from cyscan.sampling.options import BLOCK_POINTS, DEFAULT_POINTS, SampleOptions
-from cyscan.scan.checkpoints import State
 from cyscan.scan.large_samples import draw_sample
-from cyscan.scan.trainers import Trainer
+from cyscan.scan.training.checkpoints import State
+from cyscan.scan.training.trainers import Trainer
 from cyscan.store.arrays import Group
 from cyscan.store.metrics import load_metric, write_metric
 from cyscan.store.study import StudyStore

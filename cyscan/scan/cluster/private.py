@@ -15,7 +15,7 @@ from unittest import mock
 import psutil
 
 from cyscan.errors import CyscanError
-from cyscan.scan.stopping import leave_ray, undisturbed
+from cyscan.scan.cluster.stopping import leave_ray, undisturbed
 
 STARTS = 3  # Ray gives a node a fixed 30 s to start, which a busy machine can miss
 OBJECT_STORE_BYTES = 200 * 2**20  # results go through the study, not through Ray

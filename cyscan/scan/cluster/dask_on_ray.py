@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from cyscan.scan.cluster import local_cores, ray_session
+from cyscan.scan.cluster.session import local_cores, ray_session
 
 
 @contextmanager

@@ -12,8 +12,8 @@ from unittest import mock
 
 from cyscan.environment import with_environment
 from cyscan.errors import CyscanError, InputError
-from cyscan.scan.private import private_ray
-from cyscan.scan.stopping import leave_ray, same_sigterm, terminable, undisturbed
+from cyscan.scan.cluster.private import private_ray
+from cyscan.scan.cluster.stopping import leave_ray, same_sigterm, terminable, undisturbed
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -89,7 +89,7 @@ def ray_session(address: str | None, cores: int) -> Iterator[dict[str, str]]:
 
 def _local_head(address: str) -> str | None:
     """The head of `cyscan cluster up`, if that is what the address means. It listens on loopback only."""
-    from cyscan.scan.nodes import LocalCluster
+    from cyscan.scan.cluster.nodes import LocalCluster
 
     local = LocalCluster.find()
     head = local.head_file.read_text().strip() if local and local.head_file.exists() else None

@@ -14,8 +14,8 @@ from typing import Any
 from cyscan.catalogs.documents import flattened
 from cyscan.errors import CyscanError
 from cyscan.progress import progress_bar
-from cyscan.scan.mirror import CURVE, Curves, Mirror, Parent, parents, training_curve
-from cyscan.scan.runs import Runs, explained, imported, one_line
+from cyscan.scan.tracking.mirror import CURVE, Curves, Mirror, Parent, parents, training_curve
+from cyscan.scan.tracking.runs import Runs, explained, imported, one_line
 from cyscan.store.places import MARK
 from cyscan.store.study import StudyStore
 

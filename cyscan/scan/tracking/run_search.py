@@ -6,7 +6,7 @@ from itertools import islice, pairwise
 from typing import Any
 
 from cyscan.errors import InputError, suggestion
-from cyscan.scan.runs import PAGE, Runs, explained, one_line
+from cyscan.scan.tracking.runs import PAGE, Runs, explained, one_line
 from cyscan.store.expressions import Terms, checked_limit, directed, split, tokens
 from cyscan.store.study import StudyStore
 

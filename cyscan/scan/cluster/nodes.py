@@ -22,8 +22,8 @@ from filelock import FileLock
 from cyscan.catalogs.public import cache_folder
 from cyscan.environment import with_environment
 from cyscan.errors import CyscanError, InputError
-from cyscan.scan.cluster import LOCAL, ONE_THREAD, QUIET
-from cyscan.scan.private import PATIENT, alive, descendants, kill, retry_start
+from cyscan.scan.cluster.private import PATIENT, alive, descendants, kill, retry_start
+from cyscan.scan.cluster.session import LOCAL, ONE_THREAD, QUIET
 
 DEFAULTS = {
     "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",  # workers do not leave when asked, and their shards are done again

@@ -19,7 +19,7 @@ import numpy as np
 from cyscan.catalogs.documents import flattened
 from cyscan.errors import CyscanError
 from cyscan.identity import digest
-from cyscan.scan.runs import KIND, Runs
+from cyscan.scan.tracking.runs import KIND, Runs
 from cyscan.store.study import MAIN, StudyStore
 
 CURVE, CURVE_POINTS = "train_sigma", 200

@@ -7,7 +7,7 @@ import warnings
 from typing import Any
 
 from cyscan.errors import InputError
-from cyscan.scan.runs import Runs, explained
+from cyscan.scan.tracking.runs import Runs, explained
 from cyscan.store.study import StudyStore
 
 OFF = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}

@@ -13,10 +13,10 @@ from cyscan.catalogs.documents import flattened
 from cyscan.environment import with_environment
 from cyscan.errors import CyscanError, InputError
 from cyscan.metrics.team import ALONE
-from cyscan.scan.checkpoints import Start, State, Task, Trainee
-from cyscan.scan.cluster import local_cores, ray_session
-from cyscan.scan.stopping import in_thread, resumable
-from cyscan.scan.tracking import training_run
+from cyscan.scan.cluster.session import local_cores, ray_session
+from cyscan.scan.cluster.stopping import in_thread, resumable
+from cyscan.scan.tracking.tracker import training_run
+from cyscan.scan.training.checkpoints import Start, State, Task, Trainee
 from cyscan.store.metrics import load_state, save_state
 from cyscan.store.study import StudyStore
 
@@ -149,7 +149,7 @@ class Trainer:
         from ray.train.torch import TorchConfig, TorchTrainer
         from ray.train.v2.api.config import FailureConfig
 
-        from cyscan.scan.train_worker import OneMachineConfig, work
+        from cyscan.scan.training.train_worker import OneMachineConfig, work
 
         backend, nodes = "nccl" if self.gpus else "gloo", [node["NodeID"] for node in ray.nodes() if node["Alive"]]
         environment, sent = self._environment, dumps(task)  # Ray would make its arrays read-only, a new type to Numba

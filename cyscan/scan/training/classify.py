@@ -18,8 +18,8 @@ from cyscan.errors import CyscanError, InputError, OutOfScope, located
 from cyscan.geometry.splitting import representations
 from cyscan.plain import json_text
 from cyscan.quotients.budget import Undecided
-from cyscan.scan.actors import on_actors
 from cyscan.scan.builtin.screen import COUNTS, ScreenOptions, classifier_inputs, loaded_screen
+from cyscan.scan.cluster.actors import on_actors
 from cyscan.store.classifiers import DATA, MODEL, load_classifier, load_dataset, write_classifier, write_dataset
 from cyscan.timing import one_thread
 
@@ -81,7 +81,7 @@ def train_classifier(
     """
     from cyscan.classifiers.evaluation import evaluate
     from cyscan.metrics.team import ALONE
-    from cyscan.scan.trainers import Trainer
+    from cyscan.scan.training.trainers import Trainer
 
     if data is not None and (source or cicys):
         raise InputError("give either a stored data set, or the source and the number of CICYs for a new one")

@@ -9,7 +9,7 @@ from contextlib import redirect_stdout
 from typing import Any, TypeVar
 
 from cyscan.errors import CyscanError
-from cyscan.scan.cluster import ray_session
+from cyscan.scan.cluster.session import ray_session
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

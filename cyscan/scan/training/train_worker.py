@@ -17,7 +17,7 @@ from ray.train.backend import Backend
 from torch import Tensor
 
 from cyscan.metrics.team import Team
-from cyscan.scan.checkpoints import Task, Trainee
+from cyscan.scan.training.checkpoints import Task, Trainee
 from cyscan.store.metrics import load_state, save_state
 
 

@@ -1,0 +1,1 @@
+"""Ray itself: starting it, reaching it and leaving it. Nothing here knows of jobs."""

@@ -1,0 +1,1 @@
+"""MLflow: a view of the store, filled by the driver and searched by users."""

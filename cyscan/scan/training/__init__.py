@@ -1,0 +1,1 @@
+"""Long trainings of one metric or classifier, with checkpoints, here or on Ray Train."""
