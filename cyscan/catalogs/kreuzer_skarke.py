@@ -99,8 +99,13 @@ def read_polytopes(location: str, h11: Wanted = None, h21: Wanted = None) -> Ite
     with reading(location):
         system, path = fsspec.url_to_fs(location)
         folder = "http" not in system.protocol and system.isdir(path)
-    if folder or without_query(location).lower().endswith(".parquet"):
-        yield from _parquet_records(location, system, f"{path}/*.parquet" if folder else path, h11, h21)
+    if folder or re.search(r"\.(parquet(\.\w+)?|parq|pq)$", without_query(location).lower()):
+        with reading(location):
+            if not (paths := _matching(system, f"{path}/*.parquet" if folder else path)):
+                raise InputError("there is no .parquet file directly in this folder") if folder else FileNotFoundError()
+        for shard in paths:
+            with reading(location if shard == path else shard), system.open(shard, "rb") as stream:
+                yield from _parquet_records(stream, f"{shard.rpartition('/')[2]} " * (shard != path), h11, h21)
         return
     with text_of(location) as lines:
         for record in parse_polytope_list(lines):
@@ -148,33 +153,26 @@ def _matching(system: Any, pattern: str) -> list[str]:
     return sorted(system.glob(pattern))
 
 
-def _parquet_records(location: str, system: Any, pattern: str, h11: Wanted, h21: Wanted) -> Iterator[PolytopeRecord]:
+def _parquet_records(stream: Any, name: str, h11: Wanted, h21: Wanted) -> Iterator[PolytopeRecord]:
     """The Hodge numbers of a row group are read first, and its vertices only if some row is wanted."""
     import numpy as np
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    with reading(location):
-        if not (paths := _matching(system, pattern)):
-            raise FileNotFoundError
-        for path in paths:
-            with system.open(path, "rb") as stream, pq.ParquetFile(stream) as file:
-                if missing := {"vertices", "h11", "h12"} - set(file.schema_arrow.names):
-                    raise InputError(f"{path} has no column {min(missing)}")
-                name, first = f"{path.rpartition('/')[2]} " * (path != pattern), 1
-                for group in range(file.num_row_groups):
-                    hodge = file.read_row_group(group, ["h11", "h12"])
-                    if any(column.null_count or not pa.types.is_integer(column.type) for column in hodge.columns):
-                        raise InputError(f"in {path}, h11 and h12 must be whole numbers in every row")
-                    keep = np.ones(len(hodge), bool)
-                    for column, wanted in zip(hodge.columns, (h11, h21)):
-                        keep &= np.isin(column.to_numpy(), list(wanted)) if wanted else True
-                    start = 0
-                    for batch in file.iter_batches(4096, [group], ["vertices", "h11", "h12"]) if keep.any() else ():
-                        places = np.flatnonzero(keep[start : start + len(batch)])
-                        for place, row in zip(places + first + start, batch.take(places).to_pylist()):
-                            yield PolytopeRecord(
-                                f"{name}row {place}", "parquet", row["vertices"], row["h11"], row["h12"]
-                            )
-                        start += len(batch)
-                    first += len(hodge)
+    file, first = pq.ParquetFile(stream), 1
+    if missing := {"vertices", "h11", "h12"} - set(file.schema_arrow.names):
+        raise InputError(f"it has no column {min(missing)}; a list of polytopes has vertices, h11 and h12")
+    for group in range(file.num_row_groups):
+        hodge = file.read_row_group(group, ["h11", "h12"])
+        if any(column.null_count or not pa.types.is_integer(column.type) for column in hodge.columns):
+            raise InputError("h11 and h12 must be whole numbers in every row, in columns of an integer type")
+        keep = np.ones(len(hodge), bool)
+        for column, wanted in zip(hodge.columns, (h11, h21)):
+            keep &= np.isin(column.to_numpy(), list(wanted)) if wanted else True
+        start = 0
+        for batch in file.iter_batches(4096, [group], ["vertices", "h11", "h12"]) if keep.any() else ():
+            places = np.flatnonzero(keep[start : start + len(batch)])
+            for place, row in zip(places + first + start, batch.take(places).to_pylist()):
+                yield PolytopeRecord(f"{name}row {place}", "parquet", row["vertices"], row["h11"], row["h12"])
+            start += len(batch)
+        first += len(hodge)

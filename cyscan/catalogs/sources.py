@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from cyscan.errors import InputError
 
@@ -60,23 +60,42 @@ def _read_errors() -> tuple[type[Exception], ...]:
     from aiohttp import ClientError
 
     compression = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-    return OSError, ValueError, ImportError, RecursionError, NotImplementedError, ClientError, *compression
+    return OSError, ValueError, ImportError, RuntimeError, ClientError, *compression
 
 
-def opened(location: str, mode: str, unpack: bool = True, **options: Any) -> Any:
+@contextmanager
+def opened(location: str, mode: str, unpack: bool = True) -> Iterator[Any]:
     """A file or URL to read from start to end. Its name says how it is compressed."""
     import fsspec.utils
 
     compression = fsspec.utils.infer_compression(without_query(location)) if unpack else None
     streamed = {"block_size": 0} if location.startswith(("http://", "https://")) else {}
-    return fsspec.open(location, mode, compression=compression, expand=False, **streamed, **options)
+    zipped = compression == "zip"  # fsspec would give its first member, and pass over the rest
+    with fsspec.open(location, mode, compression=None if zipped else compression, expand=False, **streamed) as file:
+        yield _only_member(zipfile.ZipFile(file)) if zipped else file
+
+
+def _only_member(archive: zipfile.ZipFile) -> IO[bytes]:
+    """Folders and hidden files, such as those that macOS adds, do not count."""
+    names = [name for name in archive.namelist() if name.rpartition("/")[2][:1] not in ("", ".")]
+    if len(names) != 1:
+        raise InputError(f"the archive holds {len(names)} files; unpack it, and name one list")
+    return archive.open(names[0])
 
 
 @contextmanager
 def text_of(location: str) -> Iterator[Iterator[str]]:
-    """The lines of a file or URL, compressed or not. Where files were joined, a byte order mark can start any line."""
-    with reading(location), opened(location, "rt", encoding="utf-8") as file:
-        yield (line.lstrip("\ufeff") for line in limited(iter(lambda: file.readline(MAX_HELD + 1), ""), MAX_HELD))
+    """The lines of a file or URL, compressed or not."""
+    with reading(location), opened(location, "rb") as file:
+        yield _lines(io.TextIOWrapper(file, encoding="utf-8"))
+
+
+def _lines(file: IO[str]) -> Iterator[str]:
+    """Where files were joined, a byte order mark can start any line."""
+    for number, line in enumerate(limited(iter(lambda: file.readline(MAX_HELD + 1), ""), MAX_HELD), start=1):
+        if "\0" in line:  # the line would pass for a title, and its record be lost
+            raise InputError(f"line {number} is not text: the file is damaged, or is a tar archive to unpack first")
+        yield line.lstrip("\ufeff")
 
 
 def limited(lines: Iterable[str], length: int = MAX_ROW) -> Iterator[str]:

@@ -3,8 +3,11 @@ import gzip
 import itertools
 import json
 import lzma
+import tarfile
 import tracemalloc
+import zipfile
 
+import pandas
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -109,6 +112,24 @@ def test_files_that_cannot_be_read(tmp_path, served):
             list(read_polytopes(str(location)))
 
 
+def test_no_record_of_an_archive_is_lost_in_silence(tmp_path):
+    (text := tmp_path / "a.txt").write_text("5 1 1 1 1 1\n" * 3)
+    with zipfile.ZipFile(tmp_path / "lists.zip", "w") as archive:  # as macOS packs a folder
+        archive.mkdir("lists")
+        archive.writestr("lists/.DS_Store", b"\0")
+        archive.write(text, "lists/a.txt")
+        archive.writestr("__MACOSX/lists/._a.txt", b"\0")
+    assert outcomes(tmp_path / "lists.zip") == [QUINTIC] * 3
+    with zipfile.ZipFile(tmp_path / "lists.zip", "a") as archive:
+        archive.write(text, "lists/b.txt")
+    with pytest.raises(InputError, match="holds 2 files"):
+        outcomes(tmp_path / "lists.zip")
+    with tarfile.open(tmp_path / "lists.tar.gz", "w:gz") as archive:
+        archive.add(text, "a.txt")
+    with pytest.raises(InputError, match="line 1 .* tar archive"):
+        outcomes(tmp_path / "lists.tar.gz")
+
+
 def test_the_shipped_sets_have_the_published_sizes():
     assert [sum(record.h11 == h11 for record in shipped_polytopes(h11)) for h11 in range(1, 6)] == [
         *(5, 36, 244, 1197, 4990)
@@ -146,6 +167,20 @@ def test_parquet_shards_by_file_folder_pattern_and_url(tmp_path, served):
     pq.write_table(table.set_column(1, "h11", table["h11"].cast(pa.string())), tmp_path / "other.parquet")
     with pytest.raises(InputError, match="must be whole numbers"):
         outcomes(tmp_path / "other.parquet", h11=[1])
+
+
+def test_parquet_as_pandas_saves_it(tmp_path):
+    vertices = palp_vertices(*next(shipped_polytopes(1)).content)
+    frame = pandas.DataFrame({"h12": [21], "vertices": [vertices], "h11": [1]}, index=[7])
+    for name in ("a.parquet", "a.parquet.gzip", "a.pq"):
+        frame.to_parquet(tmp_path / name, compression="gzip")
+        assert outcomes(tmp_path / name) == [(1, 21)]
+    (tmp_path / "b.parquet").write_bytes((tmp_path / "a.parquet").read_bytes()[:-9])
+    with pytest.raises(InputError, match="b.parquet: .*corrupted"):
+        outcomes(tmp_path)
+    frame.to_parquet(tmp_path / "parts", partition_cols=["h11"])
+    with pytest.raises(InputError, match="no .parquet file directly"):
+        outcomes(tmp_path / "parts")
 
 
 def test_a_cytools_entry_keeps_its_rays_and_a_bad_fan_is_refused(read, tmp_path):
