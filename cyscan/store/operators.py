@@ -96,7 +96,8 @@ def _within(a: Any, b: Any) -> pa.Array:
     if pa.types.is_list(b.type):
         owners = pc.list_parent_indices(b)
         equal = _compared("equal", b.flatten(), a if isinstance(a, pa.Scalar) else a.take(owners))
-        return pc.if_else(b.is_valid(), pc.is_in(pa.array(np.arange(len(b))), owners.filter(equal)), None)
+        empty = pc.or_(b.is_null(), pc.is_null(a, nan_is_null=True))
+        return pc.if_else(empty, None, pc.is_in(pa.array(np.arange(len(b))), owners.filter(equal)))
     if not isinstance(a, pa.Scalar):
         raise TypeError("expected quoted text before in, or a list after it")
     return pc.match_substring(b, a.as_py())

@@ -120,6 +120,12 @@ def test_expressions_give_what_python_does():
     assert sum(map(check_against_python, range(400))) > 1000
 
 
+@pytest.mark.parametrize("text", ["x in t", "x not in t"])
+def test_an_empty_value_is_neither_in_a_column_of_lists_nor_outside_it(text):
+    table = pa.table({"x": [None, math.nan, 1.0, 2.0], "t": [[1.0]] * 4})
+    assert Condition(text, table.schema).values(table).to_pylist() == [None, None, "not" not in text, "not" in text]
+
+
 def test_any_text_gives_a_column_or_is_refused():
     assert 100 < sum(map(check_guards, range(1000))) < 1000
 
