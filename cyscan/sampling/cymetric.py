@@ -20,11 +20,13 @@ from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.geometry.equations import Equations
 from cyscan.sampling.limits import MAX_POINTS
 from cyscan.sampling.points import Points
+from cyscan.sampling.sample import sample
 
 BLOCK = 4096
 BATCHES = 100
 TOLERANCE = 1e-4
 MAX_PACKING = 20
+CHECK_POINTS, CHECK_ERRORS = 50_000, 5
 
 
 def export_cymetric(points: Points, path: str | os.PathLike[str], validation: float = 0.1) -> None:
@@ -51,7 +53,7 @@ def export_cymetric(points: Points, path: str | os.PathLike[str], validation: fl
 
 
 def import_cymetric(path: str | os.PathLike[str], geometry: CalabiYau | Any) -> Points:
-    """The training and validation points of a file, checked to lie on the geometry.
+    """The training and validation points of a file, checked to be a sample of the geometry.
 
     Only our own files say which points were drawn together, as `draw`. For others, errors are taken over 100 runs of
     consecutive points.
@@ -71,10 +73,21 @@ def import_cymetric(path: str | os.PathLike[str], geometry: CalabiYau | Any) -> 
         scale = np.median(ratio)  # the file's polynomials may be multiples of ours
         if (np.abs(ratio / scale - 1) > 100 * TOLERANCE).mean() > 0.01:
             raise InputError("its |Omega|^2 is not that of this geometry")
-    if draw is None or draw.shape != (len(z),) or (np.diff(draw, prepend=0) < 0).any() or draw[-1] > MAX_POINTS:
-        draw = np.arange(len(z)) * min(BATCHES, len(z)) // len(z)
-    weight = labels[:, 0] * scale / len(z) / math.factorial(manifold.dimension)
-    return Points(manifold, z, weight, draw, int(draw[-1]) + 1)
+        if draw is None or draw.shape != (len(z),) or (np.diff(draw, prepend=0) < 0).any() or draw[-1] > MAX_POINTS:
+            draw = np.arange(len(z)) * min(BATCHES, len(z)) // len(z)
+        weight = labels[:, 0] * scale / len(z) / math.factorial(manifold.dimension)
+        return _checked(Points(manifold, z, weight, draw, int(draw[-1]) + 1))
+
+
+def _checked(points: Points) -> Points:
+    """Nothing in a file shows that points were left out by their weights, which biases every integral."""
+    theirs, ours = points.integral(1), sample(points.manifold, CHECK_POINTS, purpose="cymetric").integral(1)
+    if abs(theirs.value - ours.value) > CHECK_ERRORS * math.hypot(theirs.error, ours.error):
+        raise InputError(
+            f"its weights were trimmed or rescaled: they integrate |Omega|^2 to {theirs}, and a fresh sample to "
+            f"{ours}; make it without ltails and rtails, and with normalize_to_vol_j"
+        )
+    return points
 
 
 def _read(path: Path) -> tuple[Floats, Floats, Ints | None]:

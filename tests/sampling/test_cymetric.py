@@ -50,6 +50,23 @@ def test_wrong_files_are_refused_and_nothing_is_overwritten(tmp_path):
         cyscan.import_cymetric(path, "quintic")
 
 
+def test_resaved_files_give_the_same_integral_and_altered_weights_are_refused(tmp_path):
+    points, path = cyscan.sample("fermat-quintic", 20_000), tmp_path / "dataset.npz"
+    cyscan.export_cymetric(points, path)
+    with np.load(path) as file:
+        x, y = (np.concatenate([file[f"{name}_train"], file[f"{name}_val"]]) for name in "Xy")
+
+    def volume(x, y):
+        np.savez_compressed(path, y_val=y[:0], X_val=x[:0], y_train=y, X_train=x, note="mine")
+        return cyscan.import_cymetric(path, "fermat-quintic").integral(1).value
+
+    assert volume(x.astype("f4"), y.astype("f4")) == pytest.approx(points.integral(1).value)
+    kept = y[:, 0] < np.quantile(y[:, 0], 0.95)  # cymetric's rtails
+    for altered in ((x[kept], y[kept]), (x, y / [6, 1])):
+        with pytest.raises(cyscan.InputError, match="trimmed or rescaled"):
+            volume(*altered)
+
+
 def test_the_command_exports_the_points_that_it_checked(tmp_path):
     arguments = "sample", "bicubic", "--points", 500, "--cymetric", tmp_path / "dataset.npz"
     assert command(*arguments).status == 0
