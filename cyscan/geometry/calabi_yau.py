@@ -216,7 +216,7 @@ class CalabiYau:
 
     def volume(self, moduli: Any = None) -> float:
         """The integral of J^n / n!."""
-        return float(self.intersections.contract(self.kahler_class(moduli), 0)) / math.factorial(self.dimension)
+        return self.intersections.degree_and_slopes(self.kahler_class(moduli))[0] / math.factorial(self.dimension)
 
     def to_json(self) -> dict[str, Any]:
         """A geometry file for this manifold, with its polynomials written out."""

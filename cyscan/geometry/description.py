@@ -40,13 +40,15 @@ def cycle_volumes(manifold: CalabiYau, t: Floats) -> dict[str, Any]:
     """With the eigenvalues, in the stored basis, of the moduli metric -(1/4) d_a d_b log(volume)."""
     form, cone, n = manifold.intersections, manifold.kahler_cone, manifold.dimension
     hessian = form.contract(t, 2).take(form.basis, 0).take(form.basis, 1) / math.factorial(n - 2)
-    divisors = hessian @ t / (n - 1)
-    volume = divisors @ t / n
+    degree, slopes = form.degree_and_slopes(t)
+    volume, generators = degree / math.factorial(n), slopes / math.factorial(n - 1)
+    divisors = generators.take(form.basis)
+    prime_divisors = generators if manifold.configuration is None else divisors @ manifold.ambient.charges
     eigenvalues = np.linalg.eigvalsh(np.outer(divisors, divisors) / volume - hessian) / (4 * volume)
     return {
         "kahler_divisor": cone.divisor_of(t).tolist(),
         "divisor_volumes": divisors.tolist(),
-        "prime_divisor_volumes": (divisors @ manifold.ambient.charges).tolist(),
+        "prime_divisor_volumes": prime_divisors.tolist(),
         "curve_volumes": (cone.walls @ t).tolist(),
         "kahler_metric_eigenvalues": np.where(np.abs(eigenvalues) > 1e-14 * eigenvalues[-1], eigenvalues, 0).tolist(),
     }

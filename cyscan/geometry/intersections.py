@@ -91,8 +91,37 @@ class IntersectionForm:
         rows = ((key, value) for key, value in self.numbers.items() if all(g in place for g in key))
         return sorted([*sorted(place[g] for g in key), value] for key, value in rows)
 
+    @cached_property
+    def _slope_terms(self) -> dict[tuple[int, ...], list[tuple[int, int]]]:
+        """For each monomial in the t_a, the generators whose slope has it, with its coefficient there."""
+        place = {generator: a for a, generator in enumerate(self.basis)}
+        terms = defaultdict(list)
+        for key, value in self.numbers.items():
+            for generator, rest in {key[k]: key[:k] + key[k + 1 :] for k in range(len(key))}.items():
+                if all(map(place.__contains__, rest)):
+                    orderings = len(set(itertools.permutations(rest)))
+                    terms[tuple(map(place.__getitem__, rest))].append((generator, value * orderings))
+        return terms
+
+    def degree_and_slopes(self, t: Floats) -> tuple[float, Floats]:
+        """The integral of J^n, and that of J^(n-1) with each generator, for J = sum t_a J_a.
+
+        They are summed in integers and rounded once: near a wall, or at large h11, the terms dwarf their sum.
+        """
+        ratios = [modulus.as_integer_ratio() for modulus in t.tolist()]
+        scale = max(denominator for _, denominator in ratios)  # all are powers of two
+        whole = [numerator * (scale // denominator) for numerator, denominator in ratios]
+        slopes = [0] * len(self.multiplicities)
+        for monomial, coefficients in self._slope_terms.items():
+            power = math.prod(map(whole.__getitem__, monomial))
+            for generator, coefficient in coefficients:
+                slopes[generator] += coefficient * power
+        degree = sum(modulus * slopes[generator] for modulus, generator in zip(whole, self.basis))
+        unit = scale ** (self.dimension - 1)
+        return degree / (unit * scale), np.array([slope / unit for slope in slopes])
+
     def contract(self, t: Floats, free: int) -> Floats:
-        """The integrals of J^(dimension - free) with `free` generators, for J = sum t_a J_a."""
+        """The integrals of J^(dimension - free) with `free` generators, in floating point."""
         indices, values = self._entries
         kahler = np.zeros(len(self.multiplicities))
         kahler[list(self.basis)] = t

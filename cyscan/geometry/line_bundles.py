@@ -36,7 +36,7 @@ def bundle_name(k: Ints) -> str:
 
 def basis_slopes(manifold: CalabiYau, t: Floats) -> Floats:
     """The integral of J^(n-1) J_a for each basis divisor. The slope of O(k) is its product with k."""
-    return manifold.intersections.contract(t, 1)[list(manifold.intersections.basis)]
+    return manifold.intersections.degree_and_slopes(t)[1].take(manifold.intersections.basis)
 
 
 def check_zero_slope(manifold: CalabiYau, t: Floats, k: Ints) -> None:
@@ -69,7 +69,7 @@ def slope_zero_class(manifold: CalabiYau, bundles: Any, length: float | None = N
     curves, rows = cone.walls / (cone.walls @ tip)[:, None], orth(k.T).T / np.abs(basis_slopes(manifold, tip)).max()
 
     def equalities(t: Floats) -> Floats:
-        return np.r_[rows @ basis_slopes(manifold, t), curves.mean(0) @ t - 1]
+        return np.r_[rows @ form.contract(t, 1).take(form.basis), curves.mean(0) @ t - 1]
 
     def jacobian(t: Floats) -> Floats:
         return np.vstack([(manifold.dimension - 1) * rows @ form.contract(t, 2)[block], curves.mean(0)])

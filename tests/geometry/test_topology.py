@@ -157,3 +157,21 @@ def test_every_cicy_has_the_numbers_of_the_list(shared):
 def test_bad_geometries_are_refused_with_the_cause(geometry, cause):
     with pytest.raises(cyscan.InputError, match=cause):
         cyscan.load_geometry(geometry)
+
+
+@pytest.mark.parametrize("base", [1e3, 1e6, 1e8])
+def test_volumes_keep_their_digits_where_the_basis_makes_terms_cancel(base):
+    """The octic in P(1,1,2,2,2), a K3 fibration: J = a H + b L has J^3 = 8 a^3 + 12 a^2 b (hep-th/9308083).
+
+    In the basis of H and the exceptional divisor E = H - 2 L, terms of size b^3 leave one of size b.
+    """
+    rays = [*UNIT, [-1, -2, -2, -2], [0, -1, -1, -1]]
+    fan = polytope(rays[:5]).ambient
+    manifold = cyscan.load_geometry(fan.to_json() | {"basis": [fan.rays.tolist().index(rays[k]) for k in (1, 5)]})
+    found = cyscan.describe(manifold, t := [1.1 + base / 2, -base / 2])
+    a = t[0] + t[1]
+    fibre, hyperplane, exceptional = 2 * a**2, 4 * a**2 + 4 * a * base, 4 * a * base
+    assert found["volume"] == pytest.approx((8 * a**3 + 12 * a**2 * base) / 6, rel=1e-14)
+    assert found["divisor_volumes"] == pytest.approx([hyperplane, exceptional], rel=1e-14)
+    expected = [fibre, fibre, exceptional, hyperplane, hyperplane, hyperplane]
+    assert sorted(found["prime_divisor_volumes"]) == pytest.approx(expected, rel=1e-14)

@@ -64,7 +64,7 @@ class Quantities:
             lists, n = rows[column].combine_chunks(), found["dimension"]
             volumes, smallest = _reals(lists.flatten()), np.full(len(rows), np.nan)
             owners = pc.list_parent_indices(lists).to_numpy()
-            meets = volumes > 1e-12 * np.bincount(owners, volumes, len(rows))[owners]  # some divisors miss X
+            meets = volumes > 0  # some divisors miss X
             np.fmin.at(smallest, owners[meets], volumes[meets])
             found[name] = smallest / found["volume"] ** (1 / n if name == "smallest_curve" else 1 - 1 / n)
         return found
