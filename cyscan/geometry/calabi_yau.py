@@ -10,10 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from cyscan.arrays import Floats, Ints
-from cyscan.errors import InputError, OutOfScope, located
+from cyscan.errors import InputError, located
 from cyscan.geometry.hodge import MAX_FACTORS, cicy_h11
 from cyscan.geometry.intersections import IntersectionForm, projective_form, toric_hypersurface_form
 from cyscan.geometry.kahler import KahlerCone
+from cyscan.geometry.line_bundles import checked_bundles
 from cyscan.geometry.polynomial import MAX_MONOMIALS, Polynomial, monomial_text
 from cyscan.geometry.polytopes import ReflexivePolytope, Triangulations, anticanonical_characters, hull_vertices
 from cyscan.geometry.smoothness import check_monomials
@@ -190,9 +191,7 @@ class CalabiYau:
 
     def index(self, bundle: Sequence[int]) -> int:
         """chi(X, L) of the line bundle with these degrees in the basis."""
-        if len(bundle) != len(self.ambient.basis) or any(degree != int(degree) for degree in bundle):
-            raise OutOfScope(f"a line bundle needs {len(self.ambient.basis)} whole numbers, not {list(bundle)}")
-        return self.intersections.index(bundle)
+        return self.intersections.index(checked_bundles(self, [bundle])[0].tolist())
 
     @cached_property
     def favourable(self) -> bool | None:

@@ -62,7 +62,7 @@ class IntersectionForm:
         """
         indices, values = self._entries
         degrees = np.zeros(len(self.multiplicities), object)
-        degrees[list(self.basis)] = list(map(int, bundle))
+        degrees[list(self.basis)] = bundle
         total = Fraction()
         for parts, denominator in (((), 1), ((2,), -24), ((2, 2), 1152), ((4,), 2880)):
             if sum(parts) <= self.dimension:

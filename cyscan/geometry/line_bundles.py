@@ -1,13 +1,15 @@
 """Line bundles O(k), with c1 = sum k_a J_a: their exact slopes, and where those vanish."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cyscan.arrays import Floats, Ints
 from cyscan.errors import InputError, OutOfScope
-from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.geometry.kahler import tidied
+
+if TYPE_CHECKING:
+    from cyscan.geometry.calabi_yau import CalabiYau
 
 MAX_CHARGE = 10**6
 SLOPE_TOLERANCE = 1e-3  # of the terms that cancel: moduli typed to three decimals pass
@@ -15,7 +17,7 @@ MIN_CURVE = 1e-6  # of its volume at the tip; a smaller curve is on the wall
 STARTS = 8
 
 
-def checked_bundles(manifold: CalabiYau, bundles: Any) -> Ints:
+def checked_bundles(manifold: "CalabiYau", bundles: Any) -> Ints:
     """One bundle or several, as (bundles, basis)."""
     try:
         k = np.array(bundles, dtype=float, ndmin=2)
@@ -34,12 +36,12 @@ def bundle_name(k: Ints) -> str:
     return f"O({', '.join(map(str, k))})"
 
 
-def basis_slopes(manifold: CalabiYau, t: Floats) -> Floats:
+def basis_slopes(manifold: "CalabiYau", t: Floats) -> Floats:
     """The integral of J^(n-1) J_a for each basis divisor. The slope of O(k) is its product with k."""
     return manifold.intersections.degree_and_slopes(t)[1].take(manifold.intersections.basis)
 
 
-def check_zero_slope(manifold: CalabiYau, t: Floats, k: Ints) -> None:
+def check_zero_slope(manifold: "CalabiYau", t: Floats, k: Ints) -> None:
     """A Hermitian Yang-Mills connection exists exactly where this passes."""
     terms = k * basis_slopes(manifold, t)
     if not terms.any():
@@ -51,7 +53,7 @@ def check_zero_slope(manifold: CalabiYau, t: Floats, k: Ints) -> None:
         )
 
 
-def slope_zero_class(manifold: CalabiYau, bundles: Any, length: float | None = None) -> Floats:
+def slope_zero_class(manifold: "CalabiYau", bundles: Any, length: float | None = None) -> Floats:
     """A class in the ambient Kahler cone at which all the bundles have slope zero.
 
     Where there are many, it is a local maximum of the smallest curve's volume relative to the tip's. It is scaled to
@@ -64,6 +66,8 @@ def slope_zero_class(manifold: CalabiYau, bundles: Any, length: float | None = N
     from scipy.linalg import orth
     from scipy.optimize import minimize
 
+    if length is not None and not 0 < length < np.inf:
+        raise InputError(f"the length must be a positive number, not {length}")
     k, cone, form = checked_bundles(manifold, bundles), manifold.kahler_cone, manifold.intersections
     tip, block = cone.tip, np.ix_(form.basis, form.basis)
     curves, rows = cone.walls / (cone.walls @ tip)[:, None], orth(k.T).T / np.abs(basis_slopes(manifold, tip)).max()

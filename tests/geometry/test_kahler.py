@@ -59,3 +59,15 @@ def test_linearly_equivalent_divisors_are_one_class():
     cone = manifold.kahler_cone
     moved = cone.divisor_of(cone.tip) + manifold.ambient.rays @ [1, -2, 0.5, 3]
     assert cone.moduli_of(moved) == pytest.approx(cone.tip)
+
+
+@pytest.mark.parametrize("length", [-2, 0, np.nan, np.inf])
+def test_a_class_of_slope_zero_cannot_be_scaled_out_of_the_cone(length):
+    with pytest.raises(cyscan.InputError, match="length must be a positive number"):
+        cyscan.slope_zero_class(cyscan.load_geometry("bicubic"), [1, -1], length)
+
+
+@pytest.mark.parametrize("bundle", [1, [1, np.nan], [1, 0.5], [[1, 1], [1, 2]]])
+def test_an_index_needs_one_bundle(bundle):
+    with pytest.raises(cyscan.InputError, match="a line bundle"):
+        cyscan.load_geometry("bicubic").index(bundle)
