@@ -46,7 +46,7 @@ def write_json(tables: Iterable[pa.Table], schema: pa.Schema, out: IO[bytes]) ->
     labels = [f"{', ' if k else '{'}{json.dumps(name)}: " for k, name in enumerate(schema.names)]
     out.write(b"[")
     for index, batch in enumerate(_batches(tables)):
-        parts = [part for label, column in zip(labels, batch.columns) for part in (label, _json(column))]
+        parts = [part for label, column in zip(labels, batch.columns) for part in (label, as_json(column))]
         out.write(b",\n" * bool(index) + _text(_joined(*parts, "}"), ",\n"))
     out.write(b"]\n")
 
@@ -105,11 +105,12 @@ def _plain(values: pa.Array) -> pa.Array:
     return text
 
 
-def _json(values: pa.Array) -> pa.Array:
+def as_json(values: pa.Array) -> pa.Array:
+    """The text of each value."""
     if pa.types.is_list(values.type):
         values, places = _runs(values)
         starts = pc.subtract(values.offsets, values.offsets[0])
-        items = _json(values.values[values.offsets[0].as_py() : values.offsets[-1].as_py()])
+        items = as_json(values.values[values.offsets[0].as_py() : values.offsets[-1].as_py()])
         lists = pa.ListArray.from_arrays(starts, items, mask=values.is_null())
         text = _joined("[", pc.binary_join(lists, ", "), "]").take(places)
     elif pa.types.is_string(values.type):
@@ -123,7 +124,7 @@ def _json(values: pa.Array) -> pa.Array:
 
 def _cells(values: pa.Array) -> pa.Array:
     if pa.types.is_list(values.type):
-        text = pc.if_else(values.is_valid(), _json(values), None)
+        text = pc.if_else(values.is_valid(), as_json(values), None)
         if "string" not in str(values.type):
             return pc.if_else(pc.match_substring(text, ","), _joined('"', text, '"'), text)
     elif pa.types.is_string(values.type):  # a spreadsheet would run text that starts like a formula

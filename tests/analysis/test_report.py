@@ -102,3 +102,13 @@ def test_evenly_spread_whole_numbers_give_even_bars(values):
     assert heights.sum() == len(values)
     assert len(set(heights[:-1])) <= 1
     assert len(heights) <= figures.BARS
+
+
+def test_manifolds_with_the_same_labels_get_a_cone_each(tmp_path):
+    """So do a CICY's representations at one depth, and exported rows."""
+    matrices = [[[3], [3]], [[2], [4]], [[2], [2], [3]]]
+    job = {"geometries": {"list": [{"name": "X", "configuration": m} for m in matrices]}, "kahler": {"grid": 3}}
+    with pytest.warns(UserWarning, match="not logged"):
+        page = Page(scan_here(job, tmp_path / "study").report(tmp_path / "report.html"))
+    for matrix, (h11, h21) in zip(matrices, [(2, 83), (2, 86), (3, 75)]):
+        assert page.has(f"X · {matrix} · h¹¹ = {h11} · h²¹ = {h21}")

@@ -52,7 +52,9 @@ def hodge(counts: pa.Table, quotients: pa.Table | None) -> Iterator[Picture]:
     axes.axvline(0, color=GREY, linewidth=0.7, linestyle=":", zorder=0)
     axes.set(xlim=(min(left, -top / 8), max(right, top / 8)), ylim=(0, top))
     caption = f"{_some(count.sum(), 'threefold')} with {_some(len(count), 'pair')} of Hodge numbers."
-    yield picture(axes, caption + " Each triangulation, matrix and complex structure counts as one.")
+    yield picture(
+        axes, caption + " An entry of the job counts once for each triangulation, matrix and complex structure."
+    )
     axes = plot(label("h11"), label("h21"))
     drawing.dots(axes, h11, h21, color=BLUE)
     drawing.whole_ticks(axes.xaxis, axes.yaxis)

@@ -141,12 +141,10 @@ class _Page:
         text = f"The job's first geometries, at up to {CONE_POINTS:,} classes each."
         section = Section("Kähler cone", text + " Bars are Monte Carlo standard errors." * ("sigma" in self.values))
         in_turn = filter(None, itertools.chain(*itertools.zip_longest(*by_moduli.values())))
-        found = {
-            _heading(rows.slice(0, 1).to_pylist()[0]): cone_pictures(rows, self.observed)
-            for rows in itertools.islice(in_turn, GEOMETRIES)
-        }
-        for heading, pictures in found.items():
-            if max(map(len, found.values())) == 1:  # side by side
+        chosen = list(itertools.islice(in_turn, GEOMETRIES))
+        found = [cone_pictures(rows, self.observed) for rows in chosen]
+        for heading, pictures in zip((_heading(rows.slice(0, 1).to_pylist()[0]) for rows in chosen), found):
+            if max(map(len, found)) == 1:  # side by side
                 section.items += [replace(one, caption=f"{heading}. {one.caption}") for one in pictures]
             elif pictures:
                 section.items += [heading, *pictures]
@@ -232,7 +230,8 @@ def _totals(counts: pa.Table, key: str) -> Counter[str]:
 def _heading(row: Mapping[str, Any]) -> str:
     known = {name: row[name] for name in (*GEOMETRY[1:], "h11", "h21") if np.isfinite(row.get(name, np.nan))}
     details = [f"{label(name)} = {value:.12g}" for name, value in known.items() if value or name not in GEOMETRY[:4]]
-    return " · ".join([row["source"][:CELL], *details])
+    matrix = [str(row["configuration"])[:CELL]] if row.get("configuration") and row["source"][:1] != "[" else []
+    return " · ".join([row["source"][:CELL], *matrix, *details])
 
 
 def _kind(fit: Mapping[str, Any]) -> tuple[int, str]:

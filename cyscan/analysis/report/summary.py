@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cyscan.analysis.export import as_json
 from cyscan.analysis.report.quantities import Quantities
 from cyscan.analysis.shards import Batch, batched, over_batches
 from cyscan.analysis.sorting import best
@@ -27,7 +28,8 @@ LISTED = 12  # rows of each further table
 EXTREMES = 5
 REASONS = 10_000
 
-GEOMETRY = ("source", "triangulation", "depth", "seed", "parameter_re", "parameter_im")  # these tell manifolds apart
+GEOMETRY = ("source", "triangulation", "depth", "seed", "parameter_re", "parameter_im")
+_DRAWN = ("source", "configuration", "kahler_moduli", "mori_generators")
 _QUOTIENT = ("source", "group", "smooth", "h11", "h21")
 _NUMBER = r"[-+]?\b\d+(\.\d*)?(e[-+]?\d+)?"
 
@@ -49,8 +51,8 @@ def _of_shards(store: StudyStore, quantities: Quantities, shards: Sequence[int])
         names = [name for name in empty.column_names if name in wanted]
         return Batch(store, table, shards).read(names) if shards else empty.select(names)
 
-    texts = {"id", "status", "reason", "kahler_moduli", "mori_generators", "metric_key", "model", "verdict", "_done"}
-    parts = _of_main(read(MAIN, quantities.reads | texts | set(GEOMETRY)), quantities)
+    texts = {"id", "status", "reason", "fingerprint", "metric_key", "model", "verdict", "_done"}
+    parts = _of_main(read(MAIN, quantities.reads | texts | {*GEOMETRY, *_DRAWN}), quantities)
     for table in store.header["tables"].keys() - {MAIN}:
         rows = read(table, {field.name for field in store.schema(table) if not pa.types.is_list(field.type)})
         if table == "quotients" and {*_QUOTIENT, "action"} <= set(rows.column_names):
@@ -109,10 +111,14 @@ def _statistics(numbers: dict[str, np.ndarray]) -> pa.Table:
 
 
 def _cone_rows(ok: pa.Table, numbers: pa.Table) -> pa.Table:
-    """Where a job fits metrics, only the rows that have one."""
-    labels = (ok[name].cast(pa.string()).fill_null("") for name in GEOMETRY if name in ok.column_names)
-    rows = numbers.append_column("the geometry", pc.binary_join_element_wise(*labels, "\0"))
-    for name in ("source", "kahler_moduli", "mori_generators"):
+    """Where a job fits metrics, only the rows that have one.
+
+    Labels alone do not tell manifolds apart: the representations of a CICY at one depth have the same.
+    """
+    columns = [ok[name] for name in (*GEOMETRY, "configuration", "fingerprint") if name in ok.column_names]
+    texts = (as_json(column.combine_chunks()) for column in (*columns, pc.list_value_length(ok["kahler_moduli"])))
+    rows = numbers.append_column("the geometry", pc.binary_join_element_wise(*texts, " "))
+    for name in _DRAWN:
         rows = rows.append_column(name, ok[name]) if name in ok.column_names else rows
     return rows.filter(pc.is_finite(rows["sigma"])) if "sigma" in rows.column_names else rows
 
