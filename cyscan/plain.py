@@ -29,8 +29,13 @@ def cell(row: Mapping[str, Any], name: str) -> str:
     >>> cell({"sigma": 0.028123, "sigma_err": 0.00034}, "sigma")
     '0.02812 ± 0.00034'
     """
-    value, error = row[name], row.get(f"{name}_err")
-    if isinstance(value, float) and isinstance(error, float) and 0 < error < math.inf:
+    return _estimate(row[name], row.get(f"{name}_err"))
+
+
+def _estimate(value: Any, error: Any) -> str:
+    if isinstance(value, list) and isinstance(error, list) and len(value) == len(error):
+        return f"[{', '.join(map(_estimate, value, error))}]"
+    if isinstance(value, int | float) and isinstance(error, int | float) and 0 < error < math.inf:
         digits = max(0, 1 - math.floor(math.log10(error)))
         return f"{value:.{digits}f} ± {error:.{digits}f}"
     return _text(value)

@@ -1,5 +1,6 @@
 """Group rows and aggregate them. Each shard gives a partial result per group, and those merge in any number."""
 
+import ast
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from cyscan.analysis.columns import Column, schema_of
 from cyscan.analysis.sorting import best, sorted_pieces
 from cyscan.errors import InputError, located, suggestion
-from cyscan.store.expressions import Terms, named, split
+from cyscan.store.expressions import Terms, named, parsed, split
 from cyscan.store.operators import without_nan
 
 FUNCTIONS = ("count", "distinct", "min", "max", "sum", "mean", "std", "median")
@@ -26,8 +27,12 @@ class Aggregate:
 
     def __init__(self, term: str, schema: pa.Schema) -> None:
         name, text = named(term)
-        if not (match := re.fullmatch(r"count\s*(?:\(\*?\))?|(\w+)\s*\((.+)\)", text, re.DOTALL | re.IGNORECASE)):
-            raise InputError(f"expected count, or a function of a column such as mean(sigma), not {text[:80]!r}")
+        match = re.fullmatch(r"count\s*(?:\(\*?\))?|(\w+)\s*\((.+)\)", text, re.DOTALL | re.IGNORECASE)
+        if not match or (match[2] and not isinstance(parsed(text), ast.Call)):
+            raise InputError(
+                f"expected count, or a function of a column such as mean(sigma), not {text[:80]!r}; "
+                "combine aggregates in columns"
+            )
         self.function, argument = (match[1] or "count").lower(), (match[2] or "").strip()
         if self.function not in FUNCTIONS:
             raise InputError(f"there is no function {self.function!r}; {suggestion(self.function, FUNCTIONS)}")

@@ -13,6 +13,7 @@ from cyscan.analysis.sorting import best, sorted_pieces
 from cyscan.errors import InputError, located
 from cyscan.store.expressions import Terms, checked_limit, directed, known_as, split
 from cyscan.store.filters import Condition
+from cyscan.store.operators import without_nan
 from cyscan.store.study import MAIN, StudyStore
 
 FEW = 1000  # up to this limit, a sort first finds the shards that hold its answer
@@ -45,20 +46,22 @@ class Query:
         with located("where"):
             self.where = self._kept = Condition(where, schema) if where and where.strip() else None
         self.grouping = Grouping(group, aggregate, schema) if split(group) or split(aggregate) else None
+        scope = ""
         if self.grouping:
             schema = self.grouping.schema
-            with located("having"):
+            scope = f" (the groups have only {', '.join(schema.names):.200}; aggregate adds more, and NAME = names one)"
+            with located(f"having{scope}"):
                 self._kept = Condition(having, schema) if having else None
         elif having:
             raise InputError("having picks among groups, and there are none; use where for rows")
-        with located("columns"):
+        with located(f"columns{scope}"):
             terms = (one for term in split(columns) or ["*"] for one in (schema.names if term == "*" else [term]))
             self._columns = [Column.of(term, schema) for term in dict.fromkeys(terms)]
             self.schema = schema_of([(column.name, column.type) for column in self._columns])
         self._keys: list[Column] = []
         self._order: list[tuple[str, str]] = []
         renamed = {column.name: column for column in self._columns}
-        with located("sort"):
+        with located(f"sort{scope}"):
             for text, downwards in map(directed, split(sort)):
                 key = renamed.get(known_as(text, renamed) or "") or Column.of(text, schema)
                 self._keys.append(key.single())
@@ -100,7 +103,7 @@ class Query:
     def _places(self, read: Reader) -> pa.Table:
         """Where the rows that can be in the answer are, with their sort keys."""
         table = read(sorted(_reads(self._keys) | (self._kept.columns if self._kept else set())))
-        keys = {name: key.values(table) for (name, _), key in zip(self._order, self._keys)}
+        keys = {name: without_nan(key.values(table)) for (name, _), key in zip(self._order, self._keys)}
         places = pa.table({"place": np.arange(len(table))} | keys)
         places = places.filter(self._kept.values(table)) if self._kept else places
         return places if self.limit is None else best(places, self._order, self.limit)

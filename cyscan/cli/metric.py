@@ -11,7 +11,6 @@ import typer
 from cyscan.cli.options import Geometry, Json, Kahler, Out, Parameters, Seed, counted, given, loaded, numbers
 from cyscan.cli.output import show
 from cyscan.errors import InputError, located, suggestion
-from cyscan.plain import cell
 
 MODELS = "phi, free, additive, elementwise, matrix, donaldson or algebraic. By default phi, unless X is very symmetric."
 MEASURES = "What to compute from it, of volume, slopes, ricci, euler and spectrum, with commas between them."
@@ -97,7 +96,7 @@ def metric(
         with progress_bar(name, 1) as measuring:
             columns |= OBSERVABLES[name].measure(fitted, seed, **settings)
             measuring.advance(1)
-    show(columns if as_json else _readable(columns), as_json)
+    show(columns, as_json)
 
 
 def _settings(texts: list[str]) -> dict[str, Any]:
@@ -153,13 +152,3 @@ def _check_measures(asked: dict[str, Any], manifold: Any, t: Any, quotient: str 
             for k in checked_bundles(manifold, settings["bundles"]) if "bundles" in settings else ():
                 if name == "hym":
                     check_zero_slope(manifold, t, k)
-
-
-def _readable(columns: dict[str, Any]) -> dict[str, Any]:
-    """Each list of estimates with its errors beside the values."""
-    return {
-        name: [cell({"x": x, "x_err": error}, "x") for x, error in zip(value, columns[f"{name}_err"])]
-        if isinstance(value, list) and f"{name}_err" in columns
-        else value
-        for name, value in columns.items()
-    }

@@ -66,9 +66,10 @@ def headline(store: Any, table: str) -> list[str] | None:
 def print_rows(query: Any) -> None:
     """The header comes again after each page, since the widths of the columns may change."""
     rows = (row for table in query.batches() for batch in table.to_batches(1024) for row in batch.to_pylist())
-    show_table(islice(rows, PAGE_ROWS), query.schema.names)
+    errors = not query.grouping  # mean_sigma_err is not the error of mean_sigma
+    show_table(islice(rows, PAGE_ROWS), query.schema.names, errors)
     while page := list(islice(rows, PAGE_ROWS)):
-        show_table(page, query.schema.names)
+        show_table(page, query.schema.names, errors)
 
 
 @app.command()

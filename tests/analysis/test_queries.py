@@ -127,6 +127,7 @@ def test_sort_and_limit(study, rows, limit):
         ("--group", "kahler_moduli", "group: kahler_moduli is a list"),
         ("--aggregate", "avg(volume)", "there is no function 'avg'"),
         ("--aggregate", "volume", "such as mean(sigma)"),
+        ("--aggregate", "max(volume) - min(volume)", "combine aggregates in columns"),
         ("--aggregate", "mean(status)", "is text"),
         ("--aggregate", "sum(h11 * 2305843009213693952)", "does not fit in 64 bits"),
         ("--having", "count > 1", "use where"),
@@ -318,3 +319,25 @@ def test_pandas_gets_every_list(study, rows):
 def test_export_from_python(study, rows, tmp_path):
     study.export(tmp_path / "rows.JSON", where="volume > 0")
     assert json.loads((tmp_path / "rows.JSON").read_text()) == rows[6:]
+
+
+def test_nan_sorts_as_an_empty_value(study):
+    """The first six rows have no volume, and from the seventh on the root is NaN."""
+    found = study.table(columns="kahler_index", sort="sqrt(-volume), kahler_index")
+    assert list(found.kahler_index) == list(range(60))
+
+
+def test_a_terminal_shows_every_error_that_is_asked_for_and_invents_none(study):
+    def printed(*options):
+        return command("query", study.store.folder, "--where", "kahler_index == 7", *options).out.splitlines()
+
+    assert printed("--columns", "t = kahler_moduli, t_err = divisor_volumes") == ["t", "[1 ± 12, 2.0 ± 7.5]"]
+    assert printed("--columns", "n = euler, n_err = h11") == ["n", "-162.0 ± 2.0"]
+    header, row = printed("--aggregate", "x = mean(volume), x_err = mean(h11)")
+    assert (header.split(), row.split()) == (["x", "x_err"], ["9", "2"])
+
+
+@pytest.mark.parametrize("option", ["--having", "--columns", "--sort"])
+def test_an_error_among_groups_names_their_columns(study, option):
+    message = refusal("query", study.store.folder, "--group", "h11", option, "min(volume) > 1")
+    assert "the groups have only h11, count" in message
