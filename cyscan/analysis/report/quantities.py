@@ -28,7 +28,7 @@ LABELS = {  # in the order in which they are shown
 _NAMES = re.compile(r"seed|cicy|triangulation|depth|dimension|kahler_index|parameter_(re|im)|.*_err")
 _CHECKS = re.compile(
     r"points|effective_points|max_residual|volume_(ratio|integral)|singular_distance|steps|attempts|degree"
-    r"|symmetry_order|min_eigenvalue|damping|class_error|loss_.*|.*_seconds"
+    r"|symmetry_order|min_eigenvalue|damping|class_error|loss_.*|.*_seconds|.*_strays"
 )
 _EXPRESSIONS = {"volume_pull": "(volume_ratio - 1) / volume_ratio_err"}
 _SMALLEST = {"smallest_curve": "curve_volumes", "smallest_divisor": "prime_divisor_volumes"}
