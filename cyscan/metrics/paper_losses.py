@@ -118,7 +118,8 @@ class Losses:
         for values, exact in zip(self._values(points, CLASS_TERMS)["kahler_class"].T, self.slopes):
             slope, size = points.mean(values).value / volume, abs(exact) or np.abs(self.slopes).max()
             errors.append((abs(slope - exact) / size, points.mean(values - slope * unit).error / volume / size))
-        return columns | Estimate(*map(float, max(errors))).columns("class_error")
+        worst, error = map(float, max(errors))
+        return columns | Estimate(worst, error).columns("class_error")
 
 
 def _with_axis(patches: Patches) -> Patches:

@@ -39,7 +39,8 @@ def _sigma(metric: "Metric", seed: int, points: int) -> Columns:
 def _volume(metric: "Metric", seed: int, points: int) -> Columns:
     from cyscan.observables.volumes import volume
 
-    return volume(metric, points, seed).columns("volume_integral")
+    found = volume(metric, points, seed)
+    return found.columns("volume_integral") | {"volume_strays": found.strays}
 
 
 def _slopes(metric: "Metric", seed: int, points: int, bundles: Any = None) -> Columns:
@@ -51,6 +52,7 @@ def _slopes(metric: "Metric", seed: int, points: int, bundles: Any = None) -> Co
         "slopes": [slope.value for slope in found],
         "slopes_err": [slope.error for slope in found],
         "slopes_exact": (exact if bundles is None else np.array(bundles) @ exact).tolist(),
+        "slopes_strays": found[0].strays,
     }
 
 
@@ -84,6 +86,7 @@ def _hym(metric: "Metric", seed: int, bundles: Any, **options: Any) -> Columns:
         "hym_sigmas": [sigma.value for sigma in found],
         "hym_sigmas_err": [sigma.error for sigma in found],
         "hym_slopes": (np.array(bundles) @ basis_slopes(manifold, t) / metric.sheets).tolist(),
+        "hym_strays": found[0].strays,
     }
 
 
@@ -112,9 +115,14 @@ def _per_point(seconds: float) -> Callable[[Mapping[str, Any]], float]:
 _Reals = list[float]
 OBSERVABLES = {
     "sigma": Observable(_sigma, known.VolumeOptions, _with_errors("sigma"), _per_point(2e-5)),
-    "volume": Observable(_volume, known.VolumeOptions, _with_errors("volume_integral"), _per_point(2e-5)),
+    "volume": Observable(
+        _volume, known.VolumeOptions, _with_errors("volume_integral") | {"volume_strays": int}, _per_point(2e-5)
+    ),
     "slopes": Observable(
-        _slopes, known.SlopeOptions, _with_errors("slopes", _Reals) | {"slopes_exact": _Reals}, _per_point(2e-5)
+        _slopes,
+        known.SlopeOptions,
+        _with_errors("slopes", _Reals) | {"slopes_exact": _Reals, "slopes_strays": int},
+        _per_point(2e-5),
     ),
     "ricci": Observable(_ricci, known.RicciOptions, _with_errors("ricci"), _per_point(4e-4)),
     "euler": Observable(
@@ -126,7 +134,9 @@ OBSERVABLES = {
     "spectrum": Observable(
         _spectrum,
         known.SpectrumOptions,
-        _with_errors("lambda_1") | _with_errors("spectrum levels", _Reals) | {"multiplicities": list[int]},
+        _with_errors("lambda_1")
+        | _with_errors("spectrum levels", _Reals)
+        | {"multiplicities": list[int], "spectrum_strays": int},
         lambda options: 2 + known.SpectrumOptions(**options).size * (3e-5 + 1.5e-10 * options["basis"] ** 2),
     ),
     "hym": Observable(
@@ -134,7 +144,7 @@ OBSERVABLES = {
         known.HymOptions,
         _with_errors("hym_sigma")
         | _with_errors("hym_sigmas", _Reals)
-        | {"hym_bundles": list[list[int]], "hym_slopes": _Reals},
+        | {"hym_bundles": list[list[int]], "hym_slopes": _Reals, "hym_strays": int},
         lambda options: len(options["bundles"]) * (5 + options["steps"] / 200),
     ),
 }

@@ -10,6 +10,7 @@ import numpy as np
 
 from cyscan.arrays import Complexes, Floats
 from cyscan.catalogs.documents import validate
+from cyscan.errors import CyscanError
 from cyscan.identity import stream
 from cyscan.metrics.formulas import Formulas
 from cyscan.metrics.metric import BLOCK, Metric, blocks
@@ -116,7 +117,11 @@ def _blocks(metric: Metric, count: int) -> list[slice]:
 
 def _nearby(metric: Metric, z: Complexes, rule: Stencil) -> tuple[Frames, Complexes]:
     """The metric (points, steps, n, n) at unit volume, in a chart in which it is 1 at the centre."""
-    frames = Frames.at(metric, z, strays=0, frame=True)
+    frames = Frames.at(metric, z, frame=True)
+    if frames.omitted.any():
+        raise CyscanError(
+            f"the metric is not positive at {z[frames.omitted.argmax()].tolist()}; fit it with more steps"
+        )
     x, back = frames.chart.x, np.exp(-metric.quotient.shift)
     moved, tangents = metric.variety.graph(
         x, frames.unitary @ frames.chart.frame, metric.variety(x)[1].conj(), rule.steps

@@ -6,7 +6,7 @@ bbar) vanish.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ from cyscan.metrics.symmetries import Group
 from cyscan.metrics.training import Training
 from cyscan.metrics.tuning import tuning_points
 from cyscan.observables.basis import Basis, whitening
-from cyscan.observables.measures import Frames, point_count, points_for
+from cyscan.observables.measures import Frames, VolumeForm, point_count, points_for
 from cyscan.observables.options import ConnectionOptions
 from cyscan.sampling.points import Estimate, Points
 from cyscan.sampling.sample import sample
@@ -114,14 +114,14 @@ def hym_connection(
 
 
 def _measure(connection: Connection, points: Points) -> Estimate:
-    traces = np.empty((len(points), 2))
+    form, traces = VolumeForm(connection.metric, points), np.empty((len(points), 2))
     for block in blocks(len(points), BLOCK):
-        frames = Frames.at(connection.metric, points.z[block], np.float32, curvature=True, frame=True)
+        frames = form.frames(block, curvature=True, frame=True)
         vectors = frames.unitary @ frames.chart.frame * np.exp(-frames.chart.log_scales)[:, None]
         trace = np.trace(connection.curvature(points.z[block], vectors), axis1=1, axis2=2).real
-        traces[block] = frames.density[:, None] * np.abs(np.c_[trace, _source(frames, connection.bundle)])
-    residual, source = points.weight @ traces
-    return Estimate(float(residual / source), points.integral(traces @ [1, -residual / source] / source).error)
+        traces[block] = np.abs(np.c_[trace, _source(frames, connection.bundle)])
+    residual, source = (form.integral(column).value for column in traces.T)
+    return replace(form.integral(traces @ [1, -residual / source] / source), value=residual / source)
 
 
 def _source(frames: Frames, k: Ints) -> Floats:
@@ -133,9 +133,9 @@ def _galerkin(metric: Metric, k: Ints, settings: ConnectionOptions, seed: int) -
     basis, n = Basis.of(metric.quotient, settings.basis), metric.manifold.dimension
     points = sample(metric.manifold, GALERKIN_POINTS * len(basis), seed, purpose="connection")
     laplacian, load = np.zeros((len(basis) + 1, len(basis))), np.zeros(len(basis) + 1)
-    gram = np.zeros((len(basis) + 1,) * 2)
+    gram, form = np.zeros((len(basis) + 1,) * 2), VolumeForm(metric, points)
     for block in blocks(len(points), 2 * BLOCK):
-        frames, jets = Frames.at(metric, points.z[block], np.float32, curvature=True), basis.jets(points.z[block])
+        frames, jets = form.frames(block, curvature=True), basis.jets(points.z[block])
         values = np.c_[jets[:, 0], np.ones(len(jets))]
         weighted = values.T * frames.density * points.weight[block]
         laplacian += weighted @ frames.traces(jets[:, 1 + 2 * n :].mT)
@@ -160,7 +160,7 @@ class _Linearised(Replay):
 
     def __init__(self, metric: Metric, k: Ints, inputs: Inputs, source: Source, rng: np.random.Generator) -> None:
         points = tuning_points(metric.manifold)
-        frames = Frames.at(metric, points.z, np.float32, curvature=True)
+        frames = VolumeForm(metric, points).frames(slice(None), curvature=True)
         self.metric, self.k = metric, k
         self.unit = 0.5 * points.mean(np.abs(_source(frames, k))).value  # of beta, so that the network's suits it
         super().__init__(inputs, source, rng)

@@ -9,7 +9,7 @@ import numpy as np
 from cyscan.arrays import Complexes
 from cyscan.errors import InputError
 from cyscan.metrics.metric import Metric, blocks
-from cyscan.observables.measures import Frames, points_for
+from cyscan.observables.measures import VolumeForm, points_for
 from cyscan.observables.options import VOLUME_POINTS
 from cyscan.sampling.points import Estimate, Points
 from cyscan.timing import one_thread
@@ -34,6 +34,10 @@ class ComplexEstimate:
     def error(self) -> float:
         return abs(complex(self.real.error, self.imag.error))
 
+    @property
+    def strays(self) -> int:
+        return self.real.strays
+
     def __str__(self) -> str:
         return f"({self.real}) + ({self.imag})i"
 
@@ -48,13 +52,14 @@ def integrate(metric: Metric, function: Function, points: Points | int = VOLUME_
     """
     drawn = points_for(metric, points, seed)
     _check_defined(metric, function, drawn.z[:CHECKED_POINTS])
-    parts = [drawn.z[block] for block in blocks(len(drawn))]
-    values = np.concatenate([_values(function, z) for z in parts])
-    density = metric.volume * np.concatenate([Frames.at(metric, z, np.float32).density for z in parts])
+    values = metric.volume * np.concatenate([_values(function, drawn.z[block]) for block in blocks(len(drawn))])
+    form = VolumeForm(metric, drawn)
+    for block in blocks(len(drawn)):
+        form.frames(block)
 
     def integral(column: Any) -> Estimate | ComplexEstimate:
-        real = drawn.integral(density * column.real)
-        return ComplexEstimate(real, drawn.integral(density * column.imag)) if np.iscomplexobj(column) else real
+        real = form.integral(column.real)
+        return ComplexEstimate(real, form.integral(column.imag)) if np.iscomplexobj(column) else real
 
     return integral(values) if values.ndim == 1 else list(map(integral, values.T))
 

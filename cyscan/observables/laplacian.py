@@ -13,7 +13,7 @@ from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.metrics.metric import Metric, blocks
 from cyscan.metrics.symmetries import Group, as_symmetries
 from cyscan.observables.basis import Basis, whitening
-from cyscan.observables.measures import Frames, point_count, points_for
+from cyscan.observables.measures import VolumeForm, point_count, points_for
 from cyscan.observables.options import SpectrumOptions
 from cyscan.sampling.points import Estimate, Points
 from cyscan.timing import one_thread
@@ -37,6 +37,7 @@ class Spectrum:
     values: Floats
     errors: Floats
     ritz_values: Floats  # as they came, one per eigenfunction
+    strays: int  # the points that were left out, because the metric is not positive there
     metric: Metric = field(kw_only=True)
     basis: Basis = field(kw_only=True)
     means: Floats = field(kw_only=True)  # of the basis functions
@@ -44,12 +45,13 @@ class Spectrum:
 
     def __repr__(self) -> str:
         levels = (f"{level.value:.4g} ({times})" for level, times in zip(self.levels, self.multiplicities))
-        return f"<Spectrum {', '.join(levels)}>"
+        strays = f"; the metric is not positive at {self.strays} of the points" if self.strays else ""
+        return f"<Spectrum {', '.join(levels)}{strays}>"
 
     @property
     def lambda_1(self) -> Estimate:
         """The first eigenvalue above zero."""
-        return Estimate(float(self.values[1]), float(self.errors[1]))
+        return Estimate(float(self.values[1]), float(self.errors[1]), self.strays)
 
     def eigenfunctions(self, z: Any) -> Floats:
         """Their values (points, count). They are real, and orthonormal at unit volume."""
@@ -67,6 +69,7 @@ class Spectrum:
             "levels": [level.value for level in self.levels],
             "levels_err": [level.error for level in self.levels],
             "multiplicities": self.multiplicities,
+            "spectrum_strays": self.strays,
         }
 
 
@@ -82,7 +85,7 @@ def spectrum(metric: Metric, points: Points | int | None = None, seed: int = 0, 
         points = points_for(metric, points or settings.size, seed)
         basis = Basis.of(metric.quotient, settings.basis, deck := deck_group(metric.manifold, metric.deck))
         sectors = basis.sectors() * (settings.symmetry and deck is None)
-        means, masses, stiffnesses = _matrices(metric, basis, points, sectors)
+        means, masses, stiffnesses = _matrices(form := VolumeForm(metric, points), basis, sectors)
         stiffnesses /= metric.sheets ** (1 / metric.manifold.dimension)  # X/G at unit volume is a larger X
         mass, stiffness = (matrices.mean(0, dtype=float) for matrices in (masses, stiffnesses))
         values, vectors = _solve(mass, stiffness)
@@ -108,7 +111,8 @@ def spectrum(metric: Metric, points: Points | int | None = None, seed: int = 0, 
         pushes = variances[:, run] * gaps / (gaps**2 + 4 * variances[:, run])
         statistical = np.trace(noise[:, run, run], axis1=1, axis2=2).std(ddof=1) / np.sqrt(GROUPS) / gaps.shape[1]
         truncation = (coarse_values[run] - values[run]).mean()
-        levels.append(Estimate(float((values[run] + pushes.sum(0)).mean()), float(np.hypot(statistical, truncation))))
+        value = (values[run] + pushes.sum(0)).mean()
+        levels.append(Estimate(float(value), float(np.hypot(statistical, truncation)), form.strays))
         scatters.append(float(values[run].std()))
         sizes.append(gaps.shape[1])
     flat = np.repeat([(e.value, np.hypot(e.error, s)) for e, s in zip(levels, scatters)], sizes, axis=0)
@@ -119,6 +123,7 @@ def spectrum(metric: Metric, points: Points | int | None = None, seed: int = 0, 
         flat[:, 0],
         flat[:, 1],
         np.r_[0, values[: count - 1]],
+        form.strays,
         metric=metric,
         basis=basis,
         means=means,
@@ -134,27 +139,27 @@ def deck_group(manifold: CalabiYau, deck: Complexes | None) -> Group | None:
     return Group.listed(manifold, elements)
 
 
-def _matrices(metric: Metric, basis: Basis, points: Points, sectors: Ints) -> tuple[Floats, Floats, Floats]:
+def _matrices(form: VolumeForm, basis: Basis, sectors: Ints) -> tuple[Floats, Floats, Floats]:
     """The functions' means, and for each group of draws <f h> with those taken off and <grad f . grad h>.
 
     Averages are in the metric's own volume form, and grad f . grad h = 4 pi Re g^(a bbar) d_a f dbar_b h.
     Functions in different `sectors` are taken to be orthogonal.
     """
-    n, size = metric.manifold.dimension, len(basis)
+    points, n, size = form.points, form.metric.manifold.dimension, len(basis)
     masses, stiffnesses = np.zeros((2, GROUPS, size, size), np.float32)
     members = [np.flatnonzero(sectors == sector) for sector in np.unique(sectors)]
     sums, totals = np.zeros((GROUPS, size)), np.zeros(GROUPS)
     ends = np.searchsorted(points.draw, np.linspace(0, points.draws, GROUPS + 1))
     for group in range(GROUPS):
-        z, weight = points.z[ends[group] : ends[group + 1]], points.weight[ends[group] : ends[group + 1]]
         mass, stiffness = np.zeros((2, size, size))
-        for part in blocks(len(z), 4 * BLOCK):
-            values, slopes = (np.empty((len(z[part]), rows, size), np.float32) for rows in (1, 2 * n))
-            frames = Frames.at(metric, z[part], np.float32)
-            roots = np.sqrt(frames.density * weight[part] * GROUPS).astype(np.float32)[:, None, None]
+        for start in range(ends[group], ends[group + 1], 4 * BLOCK):
+            part = slice(start, min(start + 4 * BLOCK, ends[group + 1]))
+            z, frames = points.z[part], form.frames(part)
+            values, slopes = (np.empty((len(z), rows, size), np.float32) for rows in (1, 2 * n))
+            roots = np.sqrt(frames.density * points.weight[part] * GROUPS).astype(np.float32)[:, None, None]
             turns = frames.turning().astype(np.float32) * roots
             for block in blocks(len(values), BLOCK // 8):
-                jets = basis.jets(z[part][block], np.float32)
+                jets = basis.jets(z[block], np.float32)
                 values[block], slopes[block] = jets[:, :1] * roots[block], turns[block] @ jets[:, 1 : 1 + 2 * n]
             for total, rows in ((mass, values.reshape(-1, size)), (stiffness, slopes.reshape(-1, size))):
                 for own in members:

@@ -9,7 +9,7 @@ from cyscan.arrays import Floats
 from cyscan.geometry.line_bundles import checked_bundles
 from cyscan.metrics.metric import Metric, blocks
 from cyscan.observables.integrals import integrate
-from cyscan.observables.measures import Frames, points_for
+from cyscan.observables.measures import VolumeForm, points_for
 from cyscan.observables.options import VOLUME_POINTS
 from cyscan.sampling.points import Estimate, Points
 from cyscan.timing import one_thread
@@ -29,11 +29,11 @@ def slopes(metric: Metric, bundles: Any = None, points: Points | int = VOLUME_PO
     charges = np.eye(len(manifold.ambient.basis)) if bundles is None else checked_bundles(manifold, bundles)
 
     def integrands(block: slice) -> Floats:
-        frames = Frames.at(metric, drawn.z[block], np.float32, curvature=True)
-        return frames.density[:, None] * frames.traces(frames.chart.curvature)
+        frames = form.frames(block, curvature=True)
+        return frames.traces(frames.chart.curvature)
 
     with one_thread():
-        drawn = points_for(metric, points, seed)
-        values = np.concatenate(list(map(integrands, blocks(len(drawn)))))
+        form = VolumeForm(metric, points_for(metric, points, seed))
+        values = np.concatenate(list(map(integrands, blocks(len(form.points)))))
         values *= math.factorial(n - 1) * metric.quotient.size ** (n - 1) / metric.sheets
-        return [drawn.integral(values @ k) for k in charges]
+        return [form.integral(values @ k) for k in charges]

@@ -20,6 +20,7 @@ class Estimate:
 
     value: float
     error: float
+    strays: int = 0  # the points that an integral over a metric left out, because it is not positive there
 
     @classmethod
     def from_sums(cls, sums: Any) -> Self:
@@ -32,8 +33,11 @@ class Estimate:
         """
         >>> print(Estimate(8.49123, 0.0141))
         8.491 ± 0.014
+        >>> print(Estimate(8.49123, 0.0141, strays=2))
+        8.491 ± 0.014 (the metric is not positive at 2 of the points)
         """
-        return cell(self.columns("x"), "x")
+        note = f" (the metric is not positive at {self.strays} of the points)" if self.strays else ""
+        return cell(self.columns("x"), "x") + note
 
     def columns(self, name: str) -> dict[str, float]:
         return {name: self.value, f"{name}_err": self.error}

@@ -4,6 +4,7 @@ from geometries import orbifold_chart_case, polytope, within
 
 import cyscan
 from cyscan.metrics.metric import Metric
+from cyscan.observables.columns import OBSERVABLES
 
 
 def share(z):
@@ -58,27 +59,67 @@ def test_what_is_no_function_on_the_manifold_is_refused(bicubic, function, cause
 
 
 class Dented(Metric):
-    """Negative at some points."""
+    """The reference metric, but times a `factor` at some points."""
+
+    def __init__(self, plain, z, factor=-1):
+        super().__init__(plain.quotient)
+        self.marks, self.factor = z.sum(1), factor
+
+    def dents(self, z):
+        return np.isin(z.sum(1), self.marks)
 
     def local(self, z, dtype=np.float64, **wanted):
         chart, matrix = super().local(z, dtype, **wanted)
-        return chart, np.where(np.isin(z[:, 0] + z[:, 1], self.dents)[:, None, None], -matrix, matrix)
+        return chart, np.where(self.dents(z)[:, None, None], self.factor * matrix, matrix)
 
 
-def test_stray_points_where_a_metric_is_not_positive_are_left_out_of_integrals_but_not_of_curvature():
-    plain, points = cyscan.reference_metric("quintic"), cyscan.sample("quintic", 5000)
-    dented = Dented(plain.quotient)
-    dented.dents = points.z[::2000, :2].sum(1)
-    volume, first = cyscan.volume(plain, points), cyscan.spectrum(plain, points, count=2, basis=50).lambda_1
-    assert 0 < volume.value - cyscan.volume(dented, points).value < volume.error / 4
-    assert cyscan.spectrum(dented, points, count=2, basis=50).values[1] == pytest.approx(
-        first.value, abs=first.error / 4
-    )
+@pytest.fixture(scope="module")
+def plain():
+    return cyscan.reference_metric("bicubic")
+
+
+@pytest.fixture(scope="module")
+def points(plain):
+    return cyscan.sample(plain.manifold, 5000)
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "options"),
+    [
+        ("volume", "volume_integral", {}),
+        ("slopes", "slopes", {}),
+        ("spectrum", "lambda_1", {"count": 2, "basis": 50}),
+        ("hym", "hym_sigma", {"bundles": [[1, -1]], "method": "galerkin", "basis": 16}),
+    ],
+)
+def test_points_where_a_metric_is_not_positive_are_counted_or_refused(plain, points, name, column, options):
+    """Wherever in the sample they lie."""
+
+    def measured(dents):
+        return OBSERVABLES[name].measure(Dented(plain, points.z[dents]), 0, points=points, **options)
+
+    whole, dented = measured(slice(0)), measured(slice(2000, 2003))
+    assert (whole[f"{name}_strays"], dented[f"{name}_strays"]) == (0, 3)
+    assert dented[column] == pytest.approx(whole[column], abs=np.min(whole[f"{column}_err"]) / 4)
     with pytest.raises(cyscan.CyscanError, match="not positive"):
-        cyscan.ricci_measure(dented, points)
-    dented.dents = points.z[::200, :2].sum(1)
-    with pytest.raises(cyscan.CyscanError, match="not positive"):
-        cyscan.volume(dented, points)
+        measured(slice(0, None, 512))
+
+
+def test_the_error_covers_a_function_that_lives_where_the_metric_is_not_positive(plain, points):
+    dented = Dented(plain, points.z[2000:2001])
+    whole, found = (cyscan.integrate(metric, dented.dents, points) for metric in (plain, dented))
+    assert 0 < whole.value - found.value <= 1.001 * found.error
+    assert "not positive at 1 of" in str(found)
+
+
+def test_one_point_is_too_many_if_it_is_far_from_positive_or_not_finite_or_for_curvature(plain, points):
+    for observable, factor, cause in [
+        (cyscan.volume, -5, "not positive"),
+        (cyscan.volume, np.nan, "not finite"),
+        (cyscan.ricci_measure, -1, "not positive"),
+    ]:
+        with pytest.raises(cyscan.CyscanError, match=cause):
+            observable(Dented(plain, points.z[:1], factor), points)
 
 
 def test_on_a_fan_a_function_is_made_of_characters_of_the_lattice():
