@@ -12,6 +12,7 @@ from cluster.hosts import LAPTOP, PATIENCE, ROOT, SERVERS
 from cluster.scans import ROWS, Gate, answer, assert_same_table, command, job_file
 
 import cyscan
+from cyscan.scan.cluster.private import alive
 
 CALLS = "connect,listen,sendto,sendmsg,sendmmsg"
 
@@ -79,7 +80,7 @@ def test_the_local_cluster_from_up_to_down(expected, monkeypatch):
             ended = answer("cluster", "down")
         tracer.wait(PATIENCE)
     assert ended == {"status": "down", "stopped": [held["job_id"]]}
-    assert not [pid for pid in set(psutil.pids()) - before if psutil.Process(pid).status() != psutil.STATUS_ZOMBIE]
+    assert not [process for process in psutil.process_iter() if process.pid not in before and alive(process)]
     assert "cyscan cluster up" in command("status", status=2).stderr
     assert_same_table(done["out"], expected)
     assert_only_loopback(ROOT / "up.trace")

@@ -1,8 +1,10 @@
 """Ways to run scans and commands in tests."""
 
+import glob
 import io
 import itertools
 import json
+import os
 import shutil
 import signal
 import socket
@@ -27,6 +29,7 @@ from cyscan.store.study import StudyStore
 
 PATIENCE = 600  # seconds, which only a broken test waits for
 ODD_NAME = "~é 50%20 [a]?#*"
+_ports = itertools.count(20_000 + os.getpid() % 120 * 100)  # apart from those of pytest's other processes
 
 
 def job_file(folder, **keys):
@@ -113,9 +116,15 @@ def wait_until(condition):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A new one each time, and below those that the kernel hands out: Ray could get one of these before it is used."""
+    for port in _ports:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+
+
+def ray_folders(driver):
+    """`Path.glob` would raise if another test's folder went meanwhile."""
+    return glob.glob(f"/tmp/cyscan-*/session_*_{driver}")
 
 
 def flip_bit(path, position=None, bit=0):

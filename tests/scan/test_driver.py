@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import signal
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,6 +18,7 @@ from scan.scanning import (
     free_port,
     job_file,
     python,
+    ray_folders,
     refusal,
     scan_here,
     wait_until,
@@ -129,7 +129,7 @@ def test_a_scan_survives_ctrl_c_a_kill_and_a_damaged_shard(tmp_path, no_ray):
             assert status < 0 or "the same command resumes" in said
             assert status < 0 or not any(map(alive, family))
             wait_until(lambda family=family: not any(map(alive, family)))
-            assert not list(Path("/tmp").glob(f"cyscan-*/session_*_{driver.pid}"))
+            assert not ray_folders(driver.pid)
         (tmp_path / "waiting").unlink()
 
     study = cyscan.open_study(out)

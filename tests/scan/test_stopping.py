@@ -3,18 +3,22 @@
 import os
 import signal
 import sys
+import threading
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
 
 import psutil
 import pytest
-from scan.scanning import PATIENCE, command, completed, job_file, python, wait_until
+from scan.scanning import PATIENCE, command, completed, job_file, python, ray_folders, scan_here, wait_until
 
 import cyscan
 from cyscan.scan import large_samples
 from cyscan.scan.cluster import private
-from cyscan.scan.cluster.stopping import in_thread
+from cyscan.scan.cluster.stopping import in_thread, same_handler, terminable, undisturbed
+from cyscan.scan.tracking.mirror import Mirror
+from cyscan.scan.tracking.tracker import Tracker
 
 NOHUP = """
 import os, signal, tempfile, cyscan
@@ -63,8 +67,6 @@ def test_a_scan_in_python_is_stopped_at_every_phase_and_leaves_nothing(tmp_path,
 def phases(job):
     from ray._private import services
 
-    from cyscan.scan.tracking.mirror import Mirror
-
     folder, me, families = job.parent, psutil.Process(), []
 
     def send(number):
@@ -78,7 +80,7 @@ def phases(job):
             cyscan.run(job, folder / "study", workers=1)
         assert not me.children()
         assert not any(map(private.alive, families))
-        assert not list(Path("/tmp").glob(f"cyscan-*/session_*_{me.pid}"))
+        assert not ray_folders(me.pid)
         assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
         assert not sys.modules["ray"].is_initialized()
         return cyscan.open_study(folder / "study")
@@ -125,6 +127,39 @@ def test_a_sample_that_is_stopped_leaves_its_folder_free(tmp_path):
     with mock.patch.object(large_samples, "volume_sums", side_effect=KeyboardInterrupt):
         assert command(*arguments).status == 1
     assert command(*arguments).status == 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_stop_at_the_very_start_of_tidying_waits_for_its_end(number):
+    tidied = []
+
+    def tidy():
+        signal.raise_signal(number)
+        time.sleep(0.2)
+        tidied.append(True)
+
+    with same_handler(signal.SIGINT), terminable():
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
+        with pytest.raises(KeyboardInterrupt):
+            undisturbed(tidy)
+    assert tidied
+
+
+def test_a_stop_while_mlflow_catches_up_still_ends_the_run(tmp_path, monkeypatch):
+    study = scan_here({"geometries": {"list": "quintic"}}, tmp_path)
+
+    def slow(*_):
+        time.sleep(0.2)  # until the main thread waits
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)
+        wait_until(lambda: tracker._status == "KILLED")
+        time.sleep(0.2)
+
+    monkeypatch.setattr(Mirror, "log_shard", slow)
+    tracker = Tracker(study.store)
+    with terminable(), pytest.raises(KeyboardInterrupt):
+        tracker.close("FINISHED", study.counts())
+    tracker.close("KILLED", {})
+    assert [run["status"] for run in study.runs()] == ["KILLED"]
 
 
 def test_a_thread_that_collects_garbage_while_ray_shuts_down_does_not_end_the_process(tmp_path):

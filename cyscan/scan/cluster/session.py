@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import secrets
+import signal
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,7 +14,7 @@ from unittest import mock
 from cyscan.environment import with_environment
 from cyscan.errors import CyscanError, InputError
 from cyscan.scan.cluster.private import private_ray
-from cyscan.scan.cluster.stopping import leave_ray, same_sigterm, terminable, undisturbed
+from cyscan.scan.cluster.stopping import leave_ray, same_handler, terminable, undisturbed
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -81,8 +82,8 @@ def ray_session(address: str | None, cores: int) -> Iterator[dict[str, str]]:
             stack.callback(tokens.reset_cache)
             stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", os.getenv(OUTSIDE) != "0"))
             # Ray takes SIGTERM twice: to exit, and to abort 3 s later. Its shutdown then drops any handler.
-            stack.enter_context(same_sigterm())
-            with same_sigterm(), mock.patch("ray._private.utils.set_sigterm_handler"):
+            stack.enter_context(same_handler(signal.SIGTERM))
+            with same_handler(signal.SIGTERM), mock.patch("ray._private.utils.set_sigterm_handler"):
                 stack.enter_context(_connected(head or address) if address else private_ray(cores, INIT))
         yield QUIET
 

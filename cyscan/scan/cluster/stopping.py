@@ -15,20 +15,20 @@ TIDYING_SECONDS = 20
 
 
 @contextmanager
-def same_sigterm() -> Iterator[object]:
-    """Gives its handler, and puts that back afterwards; or None, where Python cannot set it."""
-    handler = signal.getsignal(signal.SIGTERM) if threading.current_thread() is threading.main_thread() else None
+def same_handler(number: signal.Signals) -> Iterator[object]:
+    """Gives the signal's handler, and puts that back afterwards; or None, where Python cannot set it."""
+    handler = signal.getsignal(number) if threading.current_thread() is threading.main_thread() else None
     try:
         yield handler
     finally:
         if handler is not None:
-            signal.signal(signal.SIGTERM, handler)
+            signal.signal(number, handler)
 
 
 @contextmanager
 def terminable() -> Iterator[None]:
     """Inside, SIGTERM acts as Ctrl-C, unless the program has its own use for it."""
-    with same_sigterm() as handler:
+    with same_handler(signal.SIGTERM) as handler:
         if handler == signal.SIG_DFL:
             signal.signal(signal.SIGTERM, signal.default_int_handler)
         yield
@@ -46,7 +46,10 @@ def resumable(work: str) -> Iterator[None]:
 
 
 def in_thread(work: Callable[[], T]) -> Future[T]:
-    """No signal reaches it there. Unlike an executor's thread, it does not hold up the exit."""
+    """No signal reaches it there. Unlike an executor's thread, it does not hold up the exit.
+
+    Wait for the future: after Ctrl-C in `Thread.join`, Python takes a running thread for ended.
+    """
     future = Future[T]()
 
     def call() -> None:
@@ -60,16 +63,15 @@ def in_thread(work: Callable[[], T]) -> Future[T]:
 
 
 def undisturbed(tidy: Callable[[], None]) -> None:
-    """A further Ctrl-C takes effect when this is done."""
-    future, stop = in_thread(tidy), None
-    while True:
-        try:
-            wait([future], TIDYING_SECONDS)
-            break
-        except KeyboardInterrupt as error:
-            stop = error
-    if stop:
-        raise stop
+    """A further Ctrl-C or SIGTERM takes effect when this is done."""
+    stops: list[int] = []
+    with same_handler(signal.SIGINT) as on_int, same_handler(signal.SIGTERM) as on_term:
+        for number, handler in ((signal.SIGINT, on_int), (signal.SIGTERM, on_term)):
+            if handler is not None:
+                signal.signal(number, lambda received, _: stops.append(received))
+        wait([future := in_thread(tidy)], TIDYING_SECONDS)
+    if stops:
+        signal.raise_signal(stops[0])
     if future.done():
         future.result()
 

@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import wait
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any
 from cyscan.catalogs.documents import flattened
 from cyscan.errors import CyscanError
 from cyscan.progress import progress_bar
+from cyscan.scan.cluster.stopping import in_thread
 from cyscan.scan.tracking.mirror import CURVE, Curves, Mirror, Parent, parents, training_curve
 from cyscan.scan.tracking.runs import Runs, explained, imported, one_line
 from cyscan.store.places import MARK
@@ -36,8 +38,7 @@ class Tracker:
         self._stirred, self._closed = threading.Event(), threading.Event()
         self._changed, self._status = bool(store.unfinished()), "RUNNING"
         self._counts: Mapping[str, int] = {}
-        self._thread = threading.Thread(target=self._work, daemon=True)
-        self._thread.start()
+        self._ended = in_thread(self._work)
 
     def finished(self, shard: int) -> None:
         self._changed = True
@@ -50,7 +51,7 @@ class Tracker:
         self._closed.set()
         self._stirred.set()
         self._shards.put(None)
-        self._thread.join(patience)
+        wait([self._ended], patience)
         return self.error
 
     def _work(self) -> None:
