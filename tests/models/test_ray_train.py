@@ -2,10 +2,14 @@
 
 import ipaddress
 import json
+import select
+import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -22,6 +26,7 @@ from cyscan.metrics.team import Team
 from cyscan.metrics.training import Training
 from cyscan.scan.cluster.session import local_cores
 from cyscan.scan.training.train import worker_attempt
+from cyscan.scan.training.trainers import Trainer
 from cyscan.store.metrics import load_state, save_state
 
 INTERVAL = 5
@@ -45,8 +50,10 @@ def run(tmp_path_factory):
     def step():
         return json.loads(progress.read_text())["step"] if progress.exists() else 0
 
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, socket.create_server(("127.0.0.1", 0)) as dashboard:
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        patch.setenv("RAY_API_SERVER_ADDRESS", f"http://127.0.0.1:{dashboard.getsockname()[1]}")
+        patch.setenv("no_proxy", "127.0.0.1")
         with python("-m", "cyscan", *arguments, cwd=out.parent) as process:
             wait_until(lambda: step() >= 2 * INTERVAL or process.poll() is not None)
             family = [process, *process.children(recursive=True)]
@@ -60,7 +67,8 @@ def run(tmp_path_factory):
             workers[1].kill()
             printed, errors = process.communicate(timeout=PATIENCE)
         assert process.returncode == 0, errors
-        yield SimpleNamespace(out=out, arguments=arguments, report=json.loads(printed), saved=saved, hosts=hosts)
+        report, asked = json.loads(printed), select.select([dashboard], [], [], 0)[0]
+        yield SimpleNamespace(out=out, arguments=arguments, report=report, saved=saved, hosts=hosts, asked=asked)
 
 
 def command_line(process):
@@ -141,6 +149,11 @@ def test_nothing_listens_or_connects_beyond_loopback(run):
     assert all((getattr(address, "ipv4_mapped", None) or address).is_loopback for address in addresses), addresses
 
 
+def test_a_private_ray_asks_no_dashboard_about_its_controller(run):
+    """That of the user's cluster would call it dead, and a wait for its own would take 12 s."""
+    assert not run.asked
+
+
 def test_mlflow_has_the_run_with_its_curve(run):
     (found,) = json.loads(command("runs", run.out, "--json").out)
     assert (found["status"], found["metrics"]["sigma"]) == ("FINISHED", run.report["sigma"])
@@ -180,3 +193,34 @@ def test_a_checkpoint_holds_all_of_the_optimiser(tmp_path, optimiser):
     for fit in (one, two):
         fit.training.optimiser.step(gradients, 0.01)
     torch.testing.assert_close(one.training.objective.parameters, two.training.objective.parameters)
+
+
+def test_cores_that_earlier_work_has_just_given_back_are_free(monkeypatch):
+    """Ray reports them only at the second look."""
+    monkeypatch.setattr("ray.is_initialized", lambda: True)
+    monkeypatch.setattr("ray.cluster_resources", lambda: {"CPU": 2})
+    monkeypatch.setattr("ray.available_resources", mock.Mock(side_effect=[{}, *[{"CPU": 2}] * 2]))
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    with Trainer(None, 2, None, "cpu", 1, print).running():
+        pass
+    with pytest.raises(cyscan.InputError, match="the cluster has 2 free"):
+        Trainer(None, 3, None, "cpu", 1, print).running().__enter__()
+
+
+def test_a_stopped_training_has_done_logging_before_its_run_is_ended(monkeypatch):
+    trainer, logging, logged = Trainer(None, 1, None, "cpu", 1, print), threading.Event(), []
+
+    def follow(_):
+        logging.set()
+        time.sleep(0.2)
+        logged.append(True)
+
+    def fit():
+        logging.wait(PATIENCE)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(trainer, "_follow", follow)
+    monkeypatch.setattr(trainer, "_torch_trainer", lambda *_: SimpleNamespace(fit=fit))
+    with pytest.raises(KeyboardInterrupt):
+        trainer._on_workers(None)
+    assert logged

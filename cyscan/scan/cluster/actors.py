@@ -9,7 +9,7 @@ from contextlib import redirect_stdout
 from typing import Any, TypeVar
 
 from cyscan.errors import CyscanError
-from cyscan.scan.cluster.session import ray_session
+from cyscan.scan.cluster.session import free_resources, ray_session
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -43,7 +43,7 @@ def on_actors(
         from ray.cloudpickle import dumps
 
         resources = ray.cluster_resources()
-        free = ray.available_resources() if address else resources  # an actor that finds no CPU would hold up all
+        free = free_resources() if address else resources  # an actor that finds no CPU would hold up all
         workers = max(1, min(workers, int(free.get("CPU", 0))))
         if not free.get("CPU"):
             print("waiting for a node with a free CPU", file=sys.stderr)

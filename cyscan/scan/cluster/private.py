@@ -24,6 +24,9 @@ SETTINGS = PATIENT | {"enable_metrics_collection": False, "task_events_report_in
 # The raylet insists on an agent for metrics and the dashboard, which takes a second to start. Ports of -1 mean none.
 NO_AGENT = ['--dashboard_agent_command=/bin/sh -c "exec sleep 2000000000"', "--dashboard_agent_listen_port=-1"]
 NO_AGENT += ["--metrics-agent-port=-1", "--metrics_export_port=-1"]
+# Ray Train asks the API server about its controller, and at its end would wait 12 s for one to appear. An address with
+# an unknown scheme fails at once, and also keeps it from asking that of the user's cluster.
+NO_API_SERVER = {"RAY_API_SERVER_ADDRESS": "no-server://private"}
 # It waits until its input closes, which happens only if this process dies. `kill 0` is for its own process group.
 JANITOR = 'trap "" HUP TERM; read line; sleep 1; rm -rf -- "$0"; kill -KILL 0'
 DEATH_SECONDS = 5
@@ -93,7 +96,7 @@ class _Family:
 
     def _spawn(self, command: list[str], env: dict[str, str], **options: Any) -> subprocess.Popen[bytes]:
         """Workers end by being killed, so their temporary files go where Ray's are."""
-        command, env = command + NO_AGENT * command[0].endswith("raylet"), env | {"TMPDIR": self.folder}
+        command, env = command + NO_AGENT * command[0].endswith("raylet"), env | NO_API_SERVER | {"TMPDIR": self.folder}
         self.servers.append(server := subprocess.Popen(command, env=env, process_group=self.janitor.pid, **options))
         return server
 

@@ -6,6 +6,7 @@ import re
 import secrets
 import signal
 import socket
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -32,6 +33,7 @@ LOCAL = {
     **ONE_THREAD,
 }
 CONNECT_SECONDS = 20
+SETTLE_SECONDS = 2
 MAX_WORKERS = 100_000
 INIT: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
@@ -41,6 +43,18 @@ def local_cores() -> int:
     from dask.system import cpu_count
 
     return cpu_count()
+
+
+def free_resources() -> dict[str, float]:
+    """Those of the connected cluster. What earlier work has just given back, Ray reports only a moment later."""
+    import ray
+
+    total, deadline = ray.cluster_resources(), time.monotonic() + SETTLE_SECONDS
+    while True:
+        free = ray.available_resources()
+        if all(free.get(kind) == total.get(kind) for kind in ("CPU", "GPU")) or time.monotonic() > deadline:
+            return free
+        time.sleep(0.05)
 
 
 def check_workers(workers: int | None) -> None:

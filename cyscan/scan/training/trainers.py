@@ -6,6 +6,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from typing import Any
 
@@ -13,7 +14,7 @@ from cyscan.catalogs.documents import flattened
 from cyscan.environment import with_environment
 from cyscan.errors import CyscanError, InputError
 from cyscan.metrics.team import ALONE
-from cyscan.scan.cluster.session import local_cores, ray_session
+from cyscan.scan.cluster.session import MAX_WORKERS, free_resources, local_cores, ray_session
 from cyscan.scan.cluster.stopping import in_thread, resumable
 from cyscan.scan.tracking.tracker import training_run
 from cyscan.scan.training.checkpoints import Start, State, Task, Trainee
@@ -22,6 +23,12 @@ from cyscan.store.study import StudyStore
 
 FAILURES = 5  # of workers, and of attempts to start them, before giving up
 RAY_TRAIN = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1", "RAY_TRAIN_METRICS_ENABLED": "0"}
+PRIVATE = {
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # nothing drains a private node
+    "RAY_worker_maximum_startup_concurrency": str(
+        MAX_WORKERS
+    ),  # or the workers would queue behind Ray Train's own actors
+}
 
 
 class Trainer:
@@ -44,7 +51,8 @@ class Trainer:
             raise InputError("on a cluster, give an output folder that every node sees")
         self.out, self.workers, self.address, self.device = out, workers, address, device
         self.checkpoint_steps, self.watch, self.on_ray = checkpoint_steps, watch, on_ray
-        if not address and not ("ray" in sys.modules and sys.modules["ray"].is_initialized() and on_ray):
+        self._local = not address and not ("ray" in sys.modules and sys.modules["ray"].is_initialized() and on_ray)
+        if self._local:
             import torch
 
             self._place({"CPU": local_cores(), "GPU": torch.cuda.device_count()}, "machine")
@@ -75,9 +83,9 @@ class Trainer:
         with ExitStack() as stack:
             stack.enter_context(redirect_stdout(sys.stderr))
             if self.on_ray:
-                stack.enter_context(with_environment(RAY_TRAIN))
+                stack.enter_context(with_environment(RAY_TRAIN | (PRIVATE if self._local else {})))
                 self._environment = stack.enter_context(ray_session(self.address, self.workers))
-                self._place(sys.modules["ray"].available_resources(), "cluster")
+                self._place(free_resources(), "cluster")
             if self.out or os.environ.get("MLFLOW_TRACKING_URI"):
                 self.log = stack.enter_context(training_run(self.store))
             yield
@@ -121,7 +129,7 @@ class Trainer:
         return lambda: load_state(max(folder.iterdir()))
 
     def _on_workers(self, task: Task) -> Callable[[], State]:
-        import ray
+        import ray.train
 
         def follow() -> None:
             while not ended.wait(0.2):
@@ -139,6 +147,7 @@ class Trainer:
                 ended.set()
                 for controller in controllers:  # its workers end with it
                     ray.kill(controller)
+                wait([follower])  # it must not log while the run is being ended
         follower.result()
         return lambda: load_state(checkpoint.path)
 
