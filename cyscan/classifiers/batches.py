@@ -57,8 +57,12 @@ class Actions:
 
     def prime_elements(self) -> tuple[Bytes, Bytes]:
         """Images and phases (actions, elements, symbols). A fixed point of any element is one of these."""
+        return self.elements(PRIME_WORDS[self.group])
+
+    def elements(self, words: Sequence[tuple[int, ...]]) -> tuple[Bytes, Bytes]:
+        """Images and phases (actions, words, symbols) of these products of the generators."""
         elements = []
-        for first, *rest in PRIME_WORDS[self.group]:
+        for first, *rest in words:
             images, phases = self.images[:, first], self.phases[:, first]
             for generator in rest:
                 phases = (phases + np.take_along_axis(self.phases[:, generator], images, 1)) % self.level

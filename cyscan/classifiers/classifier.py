@@ -12,7 +12,17 @@ from torch import Tensor
 
 from cyscan.arrays import Floats, Ints
 from cyscan.classifiers.batches import Actions
-from cyscan.classifiers.encoding import COLUMNS, ROOTS, ROWS, Encoded, encode, permuted, random_places
+from cyscan.classifiers.encoding import (
+    COLUMNS,
+    ROOTS,
+    ROWS,
+    Encoded,
+    encode,
+    extended,
+    permuted,
+    random_places,
+    read_words,
+)
 from cyscan.classifiers.equivariant import FEATURES, Equivariant, graphs_of
 from cyscan.classifiers.paper_models import Attention, Perceptron
 from cyscan.classifiers.settings import THRESHOLD, VOTES, Settings
@@ -58,7 +68,8 @@ class Classifier:
         """What a stored model must agree with this code on."""
         if self.invariant:
             return {"name": "cycle graphs", "features": FEATURES}
-        sizes = {"rows": ROWS, "columns": COLUMNS, "roots": ROOTS[self.settings.group]}
+        group = self.settings.group
+        sizes = {"rows": ROWS, "columns": COLUMNS, "roots": ROOTS[group], "elements": len(read_words(group))}
         return {"name": "compressed matrix with flags", **sizes}
 
     def on(self, device: torch.device | str) -> "Classifier":
@@ -75,7 +86,7 @@ class Classifier:
         """For the paper's models, each action under a random permutation of its own."""
         if self.invariant:
             return graphs_of(actions, self.device)
-        encoded = encode(actions, self.device)
+        encoded = encode(extended(actions), self.device)
         return permuted(encoded, random_places((len(encoded.degrees), 1), self.device))
 
     @torch.no_grad()
@@ -92,7 +103,7 @@ class Classifier:
             parts = (graphs_of(actions[k : k + size], self.device) for k in range(0, len(actions), size))
             scores = torch.cat([self._function(part) for part in parts]).double().sigmoid().numpy(force=True)
             return Votes(scores > threshold, scores, np.ones(len(actions), np.int64))
-        degrees, codes = encode(actions, self.device)
+        degrees, codes = encode(extended(actions), self.device)
         seeded = torch.Generator().manual_seed(int(digest(degrees[0].cpu().numpy())[:15], 16))
         places = random_places((1, votes), "cpu", seeded).to(self.device)
         needed = math.floor(threshold * votes + 1e-9) + 1

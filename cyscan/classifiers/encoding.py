@@ -5,6 +5,7 @@ The configuration is padded to 15 x 18. Each generator adds three rows: the numb
 """
 
 import cmath
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from cyscan.classifiers.batches import Actions, Bytes, joined, unpadded
+from cyscan.classifiers.batches import PRIME_WORDS, Actions, Bytes, joined, unpadded
 from cyscan.errors import OutOfScope
 from cyscan.quotients.groups import abelian_group
 
@@ -44,6 +45,18 @@ def check_size(configurations: Bytes) -> None:
             f"the matrix is {rows} x {columns}, and the encoding of the models mlp and mha takes up to {ROWS} x "
             f"{COLUMNS}, with degrees up to {DEGREES - 1}; the model equivariant takes any size"
         )
+
+
+def read_words(group: str) -> list[tuple[int, ...]]:
+    """The elements that the models read: the generators, and those of prime order, which decide about fixed points."""
+    generators: list[tuple[int, ...]] = [(k,) for k in range(len(abelian_group(group).generators))]
+    return list(dict.fromkeys(generators + PRIME_WORDS[group]))
+
+
+def extended(actions: Actions) -> Actions:
+    """With each of `read_words` as a generator."""
+    images, phases = actions.elements(read_words(actions.group))
+    return replace(actions, images=images, phases=phases)
 
 
 def encode(actions: Actions, device: torch.device | str = "cpu") -> Encoded:

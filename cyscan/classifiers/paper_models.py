@@ -9,8 +9,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, embedding_bag, linear, one_hot, pad
 
-from cyscan.classifiers.encoding import COLUMNS, COORDINATES, DEGREES, ROOTS, ROWS, SLOTS, Encoded, entry_features
-from cyscan.quotients.groups import abelian_group
+from cyscan.classifiers.encoding import (
+    COLUMNS,
+    COORDINATES,
+    DEGREES,
+    ROOTS,
+    ROWS,
+    SLOTS,
+    Encoded,
+    entry_features,
+    read_words,
+)
 
 DROPOUT = 0.3
 SHARED_SCALE, OWN_SCALE = 0.3, 0.1  # of the first layer's initial shared weights, and of the steps of its own ones
@@ -20,7 +29,7 @@ LEAST_SCORE = -80  # below the highest; its exponential is still a normal float3
 
 def _entries(group: str) -> tuple[Tensor, Tensor]:
     """For each entry below the configuration, the features of each code, and the list that the entry is in."""
-    features = entry_features(group).repeat(len(abelian_group(group).generators), 1, 1)
+    features = entry_features(group).repeat(len(read_words(group)), 1, 1)
     slots = torch.arange(len(features))
     return features, 2 * (slots // SLOTS) + (slots % SLOTS >= COORDINATES)
 

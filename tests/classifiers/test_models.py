@@ -17,6 +17,7 @@ from cyscan.classifiers.encoding import (
     decode,
     encode,
     entry_features,
+    extended,
     permuted,
     random_places,
 )
@@ -84,6 +85,17 @@ def test_a_permutation_carries_the_action_along(actions):
         rows, columns = action.configuration.shape
         expected += [action.permuted(one[:rows].argsort(), one[ROWS : ROWS + columns].argsort()) for one in own]
     assert_same(decode(matrices.flatten(0, 1), actions.group), stacked(expected))
+
+
+@pytest.mark.parametrize("group", ["Z4", "Z2xZ2"])
+def test_the_models_also_read_the_square_or_the_product_of_the_generators(group):
+    actions = drawn(group)
+    read = decode(as_matrices(encode(extended(actions)), group), group)
+    for action in map(read.action, range(len(read))):
+        identity, roots = np.eye(action.images.shape[1]), np.exp(2j * np.pi * action.phases / action.level)
+        *generators, last = (identity[images] * own[:, None] for images, own in zip(action.images, roots))
+        np.testing.assert_allclose(last, generators[0] @ generators[-1], atol=1e-12)
+    assert_same(replace(read, images=read.images[:, :-1], phases=read.phases[:, :-1]), actions)
 
 
 def test_merged_attention_is_plain_attention(actions):
