@@ -12,20 +12,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from cyscan.arrays import Complexes, Floats, Ints
-from cyscan.kernels import SINGLES, WIDE_REGISTERS, filled, kernel, lanes, part, sqrt, total
+from cyscan.arrays import Floats, Ints
+from cyscan.kernels import SINGLES, filled, kernel, lanes, part, sqrt, total
+from cyscan.metrics.point_loss import point_loss
+from cyscan.metrics.products import product, row_lanes
 
 CHUNK = 16  # points at a time
-BARRIER, CLIP = 7.0, 2.5  # of the loss; they are compiled in
 
 # The memory holds these for each layer: before and after the activation, its derivatives, dphi/da, the loss's
 # derivative by z. Layer 0 has the inputs in A, their Hessians in Z, the network's `last` in WEIGHTS, and spare room.
 Z, A, SLOPES, PULL, DOWN, WEIGHTS, TRANSPOSED, GRADIENT = range(8)
-
-
-@part
-def _lanes(array: Floats) -> Any:
-    return lanes(array.reshape((*array.shape[:-1], array.shape[-1] // SINGLES, SINGLES)))
 
 
 @part
@@ -48,37 +44,6 @@ def _layer(memory: Floats, channels: int, width: int) -> Any:
 
 
 @part
-def _product(a: Floats, b: Floats, out: Floats, add: bool) -> None:
-    """out = a @ b, or out += a @ b; the rows of `a` come in eights, and the columns of `b` in whole registers."""
-    right, result = _lanes(b), _lanes(out)
-    zero, wide = filled(right[0, 0], 0), right.shape[1] // 2 * 2 * WIDE_REGISTERS
-    for j in range(0, wide, 2):
-        for m in range(0, len(a), 8):
-            c0 = c1 = c2 = c3 = c4 = c5 = c6 = c7 = d0 = d1 = d2 = d3 = d4 = d5 = d6 = d7 = zero
-            for k in range(len(b)):
-                b0, b1 = right[k, j], right[k, j + 1]
-                a0, a1, a2, a3 = a[m, k], a[m + 1, k], a[m + 2, k], a[m + 3, k]
-                a4, a5, a6, a7 = a[m + 4, k], a[m + 5, k], a[m + 6, k], a[m + 7, k]
-                c0, c1, c2, c3 = c0 + a0 * b0, c1 + a1 * b0, c2 + a2 * b0, c3 + a3 * b0
-                c4, c5, c6, c7 = c4 + a4 * b0, c5 + a5 * b0, c6 + a6 * b0, c7 + a7 * b0
-                d0, d1, d2, d3 = d0 + a0 * b1, d1 + a1 * b1, d2 + a2 * b1, d3 + a3 * b1
-                d4, d5, d6, d7 = d4 + a4 * b1, d5 + a5 * b1, d6 + a6 * b1, d7 + a7 * b1
-            tile = (c0, c1, c2, c3, c4, c5, c6, c7), (d0, d1, d2, d3, d4, d5, d6, d7)
-            for row in range(8):
-                for column in range(2):
-                    result[m + row, j + column] = tile[column][row] + (result[m + row, j + column] if add else zero)
-    for j in range(wide, right.shape[1]):
-        for m in range(0, len(a), 4):
-            c0 = c1 = c2 = c3 = zero
-            for k in range(len(b)):
-                b0 = right[k, j]
-                c0, c1, c2, c3 = c0 + a[m, k] * b0, c1 + a[m + 1, k] * b0, c2 + a[m + 2, k] * b0, c3 + a[m + 3, k] * b0
-            if add:
-                c0, c1, c2, c3 = c0 + result[m, j], c1 + result[m + 1, j], c2 + result[m + 2, j], c3 + result[m + 3, j]
-            result[m, j], result[m + 1, j], result[m + 2, j], result[m + 3, j] = c0, c1, c2, c3
-
-
-@part
 def _forward(axes: tuple[int, ...], sizes: Ints, memory: Floats, hessian: Floats) -> None:
     """The Hessians of a chunk, from its inputs.
 
@@ -90,9 +55,9 @@ def _forward(axes: tuple[int, ...], sizes: Ints, memory: Floats, hessian: Floats
     for layer in range(1, depth + 1):
         own, before, width = memory[layer], sizes[layer - 1], sizes[layer]
         matrix, source = _shaped(own[WEIGHTS], (before + 1, width)), _channels(memory[layer - 1, A], 0, top, before)
-        _product(source, matrix[:before], _channels(own[Z], 0, top, width), False)
+        product(source, matrix[:before], _channels(own[Z], 0, top, width), False)
         z, a, slopes = _layer(own[Z], top, width), _layer(own[A], top, width), _layer(own[SLOPES], 3, width)
-        bias = _lanes(matrix)[before]
+        bias = row_lanes(matrix)[before]
         for p in range(CHUNK):
             for j in range(len(bias)):
                 value = z[0, p, j] + bias[j]
@@ -121,9 +86,9 @@ def _forward(axes: tuple[int, ...], sizes: Ints, memory: Floats, hessian: Floats
                     for i in range(n):
                         sums[p, i * n + k] += z[1 + i, p, j] * minus + z[1 + n + i, p, j] * plus
         back, target = _shaped(own[TRANSPOSED], (width, before)), _channels(memory[layer - 1, PULL], 0, 1, before)
-        _product(_channels(own[DOWN], top, top + 1, width), back, target, False)
+        product(_channels(own[DOWN], top, top + 1, width), back, target, False)
     inputs, pull = _layer(memory[0, Z], n * n, sizes[0]), _layer(memory[0, PULL], 1, sizes[0])
-    linear = _lanes(_shaped(memory[0, WEIGHTS, sizes[-1] :], (sizes[0],)))
+    linear = row_lanes(_shaped(memory[0, WEIGHTS, sizes[-1] :], (sizes[0],)))
     for p in range(CHUNK):
         for entry in range(n * n):
             value = sums[p, entry]
@@ -138,7 +103,7 @@ def _backward(axes: tuple[int, ...], sizes: Ints, memory: Floats, cotangent: Flo
     n, depth = len(axes), len(sizes) - 1
     top = 1 + 2 * n
     x, inputs = _layer(memory[0, A], top + 1, sizes[0]), _layer(memory[0, Z], n * n, sizes[0])
-    output = _lanes(_shaped(memory[0, GRADIENT], (sizes[-1] + sizes[0],)))
+    output = row_lanes(_shaped(memory[0, GRADIENT], (sizes[-1] + sizes[0],)))
     for p in range(CHUNK):
         for i in range(n):  # the cotangent as a real quadratic form in dz
             for k in range(n):
@@ -154,7 +119,7 @@ def _backward(axes: tuple[int, ...], sizes: Ints, memory: Floats, cotangent: Flo
     for layer in range(1, depth + 1):
         own, before, width = memory[layer], sizes[layer - 1], sizes[layer]
         source = _channels(memory[layer - 1, A], top, top + 1, before)
-        _product(source, _shaped(own[WEIGHTS], (before, width)), _channels(own[Z], top, top + 1, width), False)
+        product(source, _shaped(own[WEIGHTS], (before, width)), _channels(own[Z], top, top + 1, width), False)
         z, a, down = _layer(own[Z], top + 1, width), _layer(own[A], top + 1, width), _layer(own[DOWN], top, width)
         pull, slopes = _layer(own[PULL], 1, width), _layer(own[SLOPES], 3, width)
         for p in range(CHUNK):
@@ -174,15 +139,15 @@ def _backward(axes: tuple[int, ...], sizes: Ints, memory: Floats, cotangent: Flo
     for layer in range(depth, 0, -1):
         own, lower, before, width = memory[layer], memory[layer - 1], sizes[layer - 1], sizes[layer]
         gradient, rows = _shaped(own[GRADIENT], (before + 1, width)), _channels(own[DOWN], 0, top + 1, width)
-        _product(_channels(lower[A], 0, top + 1, before).T, rows, gradient[:before], True)
+        product(_channels(lower[A], 0, top + 1, before).T, rows, gradient[:before], True)
         if layer == 1:
             break
-        bias, values = _lanes(gradient)[before], _lanes(rows)
+        bias, values = row_lanes(gradient)[before], row_lanes(rows)
         for p in range(CHUNK):
             for j in range(len(bias)):
                 bias[j] += values[p, j]
         back = _shaped(own[TRANSPOSED], (width, before))
-        _product(rows[: top * CHUNK], back, _channels(memory[0, DOWN], 0, top, before), False)
+        product(rows[: top * CHUNK], back, _channels(memory[0, DOWN], 0, top, before), False)
         z, down = _layer(lower[Z], top, before), _layer(lower[DOWN], top, before)
         up, slopes = _layer(memory[0, DOWN], top, before), _layer(lower[SLOPES], 2, before)
         for p in range(CHUNK):
@@ -193,62 +158,6 @@ def _backward(axes: tuple[int, ...], sizes: Ints, memory: Floats, cotangent: Flo
                     along += up[c, p, j] * z[c, p, j]
                     down[c, p, j] += slope * up[c, p, j]
                 down[0, p, j] += slope * up[0, p, j] + slopes[1, p, j] * along
-
-
-@part
-def _point_loss(
-    axes: tuple[int, ...],
-    hessian: Floats,
-    ratio: float,
-    weight: float,
-    scale: float,
-    floor: float,
-    work: Complexes,
-    cotangent: Floats,
-) -> tuple[float, float, float]:
-    """One point of `loss.monge_ampere`, where eta = ratio * det(1 + Hessian).
-
-    Sets the clipped derivative by the Hessian. Returns that by log(ratio), the residual and the shortfall.
-    """
-    n = len(axes)
-    g, adjugate, following = work[0], work[1], work[2]
-    for i in range(n):
-        for k in range(n):
-            one, other = hessian[i * n + k], hessian[k * n + i]
-            g[i, k], adjugate[i, k] = complex((one + other) / 2 + (i == k), (one - other) / 2), i == k
-    determinant, safe = 1.0, True
-    for order in range(1, n + 1):  # Faddeev and LeVerrier's recursion for the symmetric polynomials of the eigenvalues
-        lower, determinant = determinant, 0.0
-        for i in range(n):
-            for k in range(n):
-                determinant += (g[i, k] * adjugate[k, i]).real / order
-        safe &= determinant > floor * lower  # at the last order, this bounds the sum of the inverse eigenvalues
-        if order < n:
-            for i in range(n):
-                for k in range(n):
-                    value = complex(determinant * (i == k), 0)
-                    for between in range(n):
-                        value -= g[i, between] * adjugate[between, k]
-                    following[i, k] = value
-            adjugate, following = following, adjugate
-    residual = ratio * determinant - 1
-    slope, size = ratio * weight * residual / np.sqrt(residual * residual + scale * scale), 0.0
-    for i in range(n):
-        for k in range(n):
-            size += (adjugate[i, k].real + adjugate[i, k].imag) ** 2 / n
-    slope *= min(1, CLIP / (abs(slope) * np.sqrt(size)))
-    for i in range(n):
-        for k in range(n):
-            cotangent[i * n + k] = slope * (adjugate[i, k].real + adjugate[i, k].imag)
-    shortfall = 0.0
-    if not safe and np.isfinite(determinant):
-        values, vectors = np.linalg.eigh(g)
-        shortfall = max(floor - values[0], 0)
-        for i in range(n):
-            for k in range(n):
-                outer = vectors[i, 0] * vectors[k, 0].conjugate()
-                cotangent[i * n + k] -= BARRIER * min(shortfall / floor, 1) * (outer.real + outer.imag)
-    return slope * determinant, residual, shortfall
 
 
 def scratch(n: int, sizes: Sequence[int]) -> Floats:
@@ -280,7 +189,7 @@ def _take_weights(sizes: Ints, memory: Floats) -> None:
 def _take_points(axes: tuple[int, ...], features: int, jets: Floats, places: Ints, memory: Floats) -> None:
     n = len(axes)
     top = 1 + 2 * n
-    jet_lanes, x, inputs = _lanes(jets), _layer(memory[0, A], top, features), _layer(memory[0, Z], n * n, features)
+    jet_lanes, x, inputs = row_lanes(jets), _layer(memory[0, A], top, features), _layer(memory[0, Z], n * n, features)
     for p in range(CHUNK):
         point = jet_lanes[places[p]]
         for c in range(top):
@@ -331,7 +240,7 @@ def loss_gradient(
         _forward(axes, sizes, memory, hessian)
         for p in range(CHUNK):
             ratio = np.exp(log_eta[batch[start + p]] + n * memory[0, WEIGHTS, end])
-            by_ratio, residuals[start + p], shortfalls[start + p] = _point_loss(
+            by_ratio, residuals[start + p], shortfalls[start + p] = point_loss(
                 axes, hessian[p], ratio, weight[batch[start + p]], scale, floor, work, cotangent[p]
             )
             memory[0, GRADIENT, end] += n * by_ratio

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from cyscan.metrics.eigenvalues import invariants
-from cyscan.metrics.fused import BARRIER, CLIP
+from cyscan.metrics.point_loss import BARRIER, CLIP
 
 SCALE, FLOOR = 1.3, 12.0  # the loss's `scale` and `floor`, over the running mean of |eta - 1|
 TOP = 0.3  # the highest floor; the room below it keeps points positive that the fit has not met
