@@ -42,6 +42,17 @@ def part(function: F) -> F:
     return numba.njit(fastmath=set(_FLAGS), error_model="numpy", **options)(function)
 
 
+@part
+def aligned(shape: tuple[int, ...]) -> Any:
+    """Zeros in float64 that start a cache line. Numba's own arrays can put every wide register across two lines."""
+    size = 1
+    for length in shape:
+        size *= length
+    memory = np.zeros(size + DOUBLES)
+    start = -np.int64(memory.ctypes.data // 8) % DOUBLES
+    return memory[start : start + size].reshape(shape)
+
+
 class Lanes(types.Type):
     def __init__(self, scalar: Any, is_complex: bool = False) -> None:
         self.scalar, self.is_complex = scalar, is_complex

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cyscan.arrays import Complexes, Floats, Ints
-from cyscan.kernels import DOUBLES, complex_lanes, part
+from cyscan.kernels import DOUBLES, aligned, complex_lanes, part
 
 ZERO = 0  # the row of the zero polynomial
 
@@ -89,7 +89,7 @@ def room_for(table: Table, coordinates: int) -> tuple[Any, Any, Any]:
 
 @part
 def _zeros(count: int) -> Any:
-    return complex_lanes(np.zeros((count, 2, DOUBLES)))
+    return complex_lanes(aligned((count, 2, DOUBLES)))
 
 
 @part

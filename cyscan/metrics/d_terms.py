@@ -4,17 +4,20 @@ Coordinate i lives in a hyperbolic disc, with the moment l_i = |x_i|^2 / (1 - be
 plane.
 """
 
+from typing import Any
+
 import numpy as np
 
 from cyscan.arrays import Floats, Ints
 from cyscan.errors import OutOfScope
 from cyscan.geometry.toric import ToricVariety
-from cyscan.kernels import kernel, part
+from cyscan.kernels import DOUBLES, aligned, exp, filled, kernel, lanes, maximum, part, sqrt
 
 LOG_ZERO = -1e7  # stands for log |0|^2: far below any number, even after a gauge transformation
 MAX_ITERATIONS = 200
 TOLERANCE = 1e-7  # on the last step, whose square is then the error
 MAX_MODULI = 64  # the time per point grows as the cube
+LARGEST, LONGEST, LENGTH, EXCESS = range(4)  # the numbers that steer each point's step
 
 
 class LevelSet:
@@ -41,13 +44,13 @@ class LevelSet:
 
     def anchors(self, bend: Floats) -> tuple[Floats, Floats, Floats]:
         """On a fan, what the solver starts from. Per cone: log |x|^2 of the coordinates `outside` it at its fixed
-        point, and what to subtract to compare its own with their typical sizes. Per coordinate: the bend, the largest
-        l, and log |x|^2 there.
+        point, and what to subtract to compare its own with their typical sizes. Per coordinate: the bend, and the
+        largest log |x|^2.
         """
         corners = np.log(self._corners / (1 + bend[self.outside] * self._corners))
         offsets = np.einsum("ck,cka,cab->cb", corners, self.ambient.rays[self.outside], self.duals)
         offsets += np.log(self.typical / (1 + bend * self.typical))[self.ambient.cones]
-        return corners, offsets, np.stack([bend, self._largest, np.log(self._largest / (1 + bend * self._largest))])
+        return corners, offsets, np.stack([bend, np.log(self._largest / (1 + bend * self._largest))])
 
     def log_scales(self, log_squares: Floats, bend: Floats) -> Floats:
         """The gauge transformation, added to log |x|^2 (points, coordinates), that reaches the level set.
@@ -88,76 +91,105 @@ def _nearest_cones(u: Floats, duals: Floats, offsets: Floats) -> Ints:
 
 
 @part
-def _moment(discs: Floats, i: int, log_square: float) -> tuple[float, float]:
+def _moment(discs: Floats, i: int, log_square: Any) -> tuple[Any, Any]:
     """l and dl / dlog |x|^2. Beyond the largest l on the level set it goes on straight, and so never meets the rim."""
-    bend, moment, beyond = discs[0, i], discs[1, i], log_square - discs[2, i]
-    if beyond < 0:
-        square = np.exp(log_square)
-        moment = square / (1 - bend * square)
+    bend, beyond = discs[0, i], maximum(log_square - discs[1, i], 0)
+    square = exp(log_square - beyond)
+    moment = square / (1 - bend * square)
     slope = moment * (1 + bend * moment)
-    return moment + slope * max(beyond, 0), slope
+    return moment + slope * beyond, slope
 
 
 @kernel
 def _solve(
     logs: Floats, t: Floats, charges: Floats, discs: Floats, gaps: Floats, cones: Ints, inverses: Floats
 ) -> Floats:
-    """Newton's method from the nearest fixed point. Q l - t is the gradient of a convex function of the gauge."""
+    """Newton's method from the nearest fixed point. Q l - t is the gradient of a convex function of the gauge.
+
+    A point that is done takes steps of length zero, so it does not matter which others share its register.
+    """
     h, n = charges.shape
-    result = np.zeros((len(logs), n))
-    s, moments, slopes, change, system = np.empty(h), np.empty(n), np.empty(n), np.empty(n), np.empty((h, h + 1))
-    for p in range(len(logs)):
-        for a in range(h):
-            start = 0.0
-            for k in range(h):
-                start += inverses[cones[p], a, k] * gaps[p, k]
+    result, vectors, numbers = np.empty((len(logs), n)), aligned((5, n, DOUBLES)), aligned((4, DOUBLES))
+    given, gauge, moments, slopes, change = (
+        lanes(vectors[0]),
+        lanes(vectors[1]),
+        lanes(vectors[2]),
+        lanes(vectors[3]),
+        lanes(vectors[4]),
+    )
+    s, system, register = lanes(aligned((h, DOUBLES))), lanes(aligned((h, h + 1, DOUBLES))), lanes(numbers)
+    zero, done = register[0], np.empty(DOUBLES, np.bool_)
+    for first in range(0, len(logs), DOUBLES):
+        for p in range(DOUBLES):
+            point, done[p] = min(first + p, len(logs) - 1), False
             for i in range(n):
-                result[p, i] += charges[a, i] * start
-        converged = False
-        for i in range(n):
-            moments[i], slopes[i] = _moment(discs, i, logs[p, i] + result[p, i])
-        for _ in range(MAX_ITERATIONS):
-            system.fill(0)
+                vectors[0, i, p], vectors[1, i, p] = logs[point, i], 0
             for a in range(h):
-                system[a, h] = t[a]
+                start = 0.0
+                for k in range(h):
+                    start += inverses[cones[point], a, k] * gaps[point, k]
                 for i in range(n):
-                    if charges[a, i]:
-                        system[a, h] -= charges[a, i] * moments[i]
-                        for b in range(a, h):
-                            system[a, b] += charges[a, i] * slopes[i] * charges[b, i]
-            _solve_positive(system, s)
-            largest = pull = fall = 0.0
+                    vectors[1, i, p] += charges[a, i] * start
+        for i in range(n):
+            moments[i], slopes[i] = _moment(discs, i, given[i] + gauge[i])
+        for _ in range(MAX_ITERATIONS):
+            _newton_step(t, charges, moments, slopes, system, s, change)
+            largest = longest = pull = fall = zero
             for i in range(n):
-                change[i] = 0
-                for a in range(h):
-                    change[i] += charges[a, i] * s[a]
-                largest = max(largest, abs(change[i]) * (1 + discs[0, i] * moments[i]))
-                fall += slopes[i] * change[i] ** 2
+                square, stretch = change[i] * change[i], 1 + discs[0, i] * moments[i]
+                largest, longest = maximum(largest, square * stretch * stretch), maximum(longest, square)
+                fall += slopes[i] * square
             for a in range(h):
                 pull += t[a] * s[a]
-            if not np.isfinite(pull):
-                break
-            length, converged = min(1, 30 / np.abs(change).max()), largest < TOLERANCE
+            register[LARGEST], register[LONGEST], register[EXCESS] = sqrt(largest), sqrt(longest), pull
+            for p in range(DOUBLES):
+                numbers[LENGTH, p] = 0 if done[p] else min(1, 30 / numbers[LONGEST, p])
+                done[p] |= numbers[LARGEST, p] < TOLERANCE or not np.isfinite(numbers[EXCESS, p])
             # Halve the step while it ends far uphill. Rounding would spoil that test on a short one.
-            while not converged:
-                rise = -pull
+            halved = not done.all()
+            while halved:
+                halved, rise = False, 0 - pull
                 for i in range(n):
-                    moments[i], slopes[i] = _moment(discs, i, logs[p, i] + result[p, i] + length * change[i])
+                    moments[i], slopes[i] = _moment(discs, i, given[i] + gauge[i] + register[LENGTH] * change[i])
                     rise += moments[i] * change[i]
-                if length * largest < 0.2 or rise < 0.5 * fall:
-                    break
-                length /= 2
+                register[EXCESS] = rise - 0.5 * fall
+                for p in range(DOUBLES):
+                    if not done[p] and numbers[LENGTH, p] * numbers[LARGEST, p] >= 0.2 and not numbers[EXCESS, p] < 0:
+                        numbers[LENGTH, p], halved = numbers[LENGTH, p] / 2, True
             for i in range(n):
-                result[p, i] += length * change[i]
-            if converged:
+                gauge[i] += register[LENGTH] * change[i]
+            if done.all():
                 break
-        if not converged:
-            result[p] = np.nan
+        for p in range(min(DOUBLES, len(logs) - first)):
+            for i in range(n):
+                result[first + p, i] = vectors[1, i, p] if done[p] else np.nan
     return result
 
 
 @part
-def _solve_positive(system: Floats, solution: Floats) -> None:
+def _newton_step(t: Floats, charges: Floats, moments: Any, slopes: Any, system: Any, s: Any, change: Any) -> None:
+    """The step `s` of the gauge, and the `change` that it makes to each log |x|^2."""
+    (h, n), zero = charges.shape, filled(slopes[0], 0)
+    for a in range(h):
+        for b in range(a, h):
+            system[a, b] = zero
+        system[a, h] = zero + t[a]
+        for i in range(n):
+            if charges[a, i]:
+                system[a, h] -= charges[a, i] * moments[i]
+                slope = charges[a, i] * slopes[i]
+                for b in range(a, h):
+                    system[a, b] += slope * charges[b, i]
+    _solve_positive(system, s)
+    for i in range(n):
+        value = zero
+        for a in range(h):
+            value += charges[a, i] * s[a]
+        change[i] = value
+
+
+@part
+def _solve_positive(system: Any, solution: Any) -> None:
     """Elimination on the upper half of a positive matrix with its right-hand side; LAPACK's overhead would dominate."""
     h = len(solution)
     for a in range(h):

@@ -12,7 +12,20 @@ import numpy as np
 from cyscan.arrays import Complexes, Floats, Ints
 from cyscan.geometry.evaluation import Table, evaluate, room_for
 from cyscan.geometry.frames import curvatures, gather, packed, scatter_frames, unitary_frame
-from cyscan.kernels import DOUBLES, complex_lanes, conjugate, filled, kernel, lanes, log, pair, part, sqrt, square
+from cyscan.kernels import (
+    DOUBLES,
+    aligned,
+    complex_lanes,
+    conjugate,
+    filled,
+    kernel,
+    lanes,
+    log,
+    pair,
+    part,
+    sqrt,
+    square,
+)
 from cyscan.metrics.formulas import Kind
 
 PRODUCTS, LOG = int(Kind.PRODUCTS), int(Kind.LOG)
@@ -62,15 +75,15 @@ def run(
     (gauge, coordinates), equations, sections = program.charges.shape, len(program.gradients), len(program.degrees)
     n = coordinates - gauge - equations
     functions, outputs = program.registers, program.outputs
-    x_, frame_ = np.empty((coordinates, 2, DOUBLES)), np.empty((n, coordinates, 2, DOUBLES))
-    curvature_, jets_ = np.empty((gauge, n * n, DOUBLES)), np.empty((functions, 1 + 2 * n + n * n, DOUBLES))
+    x_, frame_ = aligned((coordinates, 2, DOUBLES)), aligned((n, coordinates, 2, DOUBLES))
+    curvature_, jets_ = aligned((gauge, n * n, DOUBLES)), aligned((functions, 1 + 2 * n + n * n, DOUBLES))
     x, frame, curvature, jets = complex_lanes(x_), complex_lanes(frame_), lanes(curvature_), lanes(jets_)
     powers, terms, values = room_for(table, coordinates)
     mirrors, s = _room(gauge + equations, coordinates), _room(sections, 1 + n)
     jacobian, products = _room((2 + n) * equations, coordinates), _room((1 + n) * equations, equations)
-    stiffness, log_eta_ = lanes(np.empty((gauge, gauge, DOUBLES))), np.empty((1, 1, DOUBLES))
-    stretch = lanes(np.empty((coordinates, DOUBLES)))
-    mass = lanes(np.zeros((gauge, DOUBLES)))  # what multiplies each curvature in the Hessian at hand
+    stiffness, log_eta_ = lanes(aligned((gauge, gauge, DOUBLES))), aligned((1, 1, DOUBLES))
+    stretch = lanes(aligned((coordinates, DOUBLES)))
+    mass = lanes(aligned((gauge, DOUBLES)))  # what multiplies each curvature in the Hessian at hand
     for start in range(0, len(points), DOUBLES):
         count = min(DOUBLES, len(points) - start)
         gather(points, start, x_)
@@ -82,7 +95,10 @@ def run(
             curvatures(program.charges, x, stretch, frame, stiffness, curvature)
         _clear(jets, values[0].real)
         _sections(program, values, frame, s)
-        _forms(program, s, curvature, mass, jets)
+        if n == 3:  # Numba compiles a copy for the literal, in which the short loops are unrolled
+            _forms(program, s, curvature, mass, jets, 3)
+        else:
+            _forms(program, s, curvature, mass, jets, n)
         _determinants(program, s, curvature, mass, jets, jacobian, products)
         _steps(program, jets, n)
         scatter_frames(frame_, frames, start)
@@ -103,7 +119,7 @@ def run(
 
 @part
 def _room(rows: int, columns: int) -> Any:
-    return complex_lanes(np.zeros((rows, columns, 2, DOUBLES)))
+    return complex_lanes(aligned((rows, columns, 2, DOUBLES)))
 
 
 @part
@@ -150,8 +166,8 @@ def _bend(curvature: Any, mass: Any, jets: Any, f: int) -> None:
 
 
 @part
-def _forms(program: Program, s: Any, curvature: Any, mass: Any, jets: Any) -> None:
-    starts, pairs, weights, degrees, n = program.starts, program.pairs, program.weights, program.degrees, s.shape[1] - 1
+def _forms(program: Program, s: Any, curvature: Any, mass: Any, jets: Any, n: int) -> None:
+    starts, pairs, weights, degrees = program.starts, program.pairs, program.weights, program.degrees
     for f in range(len(starts) - 1):
         for term in range(starts[f], starts[f + 1]):
             k, other = np.uint64(pairs[term, 0]), np.uint64(pairs[term, 1])

@@ -10,7 +10,7 @@ import numpy as np
 
 from cyscan.arrays import Complexes, Ints
 from cyscan.geometry.evaluation import Table, evaluate, room_for
-from cyscan.kernels import DOUBLES, complex_lanes, conjugate, kernel, lanes, part, square
+from cyscan.kernels import DOUBLES, aligned, complex_lanes, conjugate, kernel, lanes, part, square
 
 MAX_STEPS = 1000
 MAX_NEWTON = 40
@@ -37,11 +37,11 @@ def follow(
     count, coordinates = points.shape
     n, monomials = slices.shape[1:]
     powers, terms, values = room_for(table, coordinates)
-    x_, moves_ = np.ones((coordinates, 2, DOUBLES)), np.zeros((2, coordinates, 2, DOUBLES))
-    line_, time_ = np.zeros((2, n, monomials, 2, DOUBLES)), np.zeros((1, DOUBLES))
+    x_, moves_ = aligned((coordinates, 2, DOUBLES)), aligned((2, coordinates, 2, DOUBLES))
+    line_, time_ = aligned((2, n, monomials, 2, DOUBLES)), aligned((1, DOUBLES))
     x, moves, line, time = complex_lanes(x_), complex_lanes(moves_), complex_lanes(line_), lanes(time_)
-    rows = complex_lanes(np.empty((len(system.equations) + n, coordinates + 2, 2, DOUBLES)))
-    norms = lanes(np.empty((len(rows), DOUBLES)))
+    rows = complex_lanes(aligned((len(system.equations) + n, coordinates + 2, 2, DOUBLES)))
+    norms = lanes(aligned((len(rows), DOUBLES)))
     here, velocity, bend = np.zeros((3, DOUBLES, coordinates), np.complex128)
     reached, stride = np.zeros(DOUBLES), np.zeros(DOUBLES)
     path, refused, polished = np.full(DOUBLES, -1), np.zeros(DOUBLES, np.int64), np.zeros(DOUBLES, np.int64)

@@ -5,10 +5,23 @@ from typing import Any
 import numpy as np
 
 from cyscan.arrays import Complexes, Floats, Ints
-from cyscan.kernels import DOUBLES, complex_lanes, complex_zero, filled, kernel, lanes, maximum, part, square, total
+from cyscan.kernels import (
+    DOUBLES,
+    aligned,
+    complex_lanes,
+    complex_zero,
+    filled,
+    kernel,
+    lanes,
+    maximum,
+    part,
+    square,
+    total,
+)
 
 MAX_ITERATIONS = 60
 TOLERANCE = 1e-12  # on the square of the relative step; the iteration is cubic, so the next step is below rounding
+SETTLED = 1e-18  # the same for one root while others still move, when the iteration is only quadratic
 
 
 @kernel
@@ -21,9 +34,9 @@ def slice_roots(characters: Ints, coefficients: Complexes, axis: int, z: Complex
     low, reach = characters[:, axis].min(), np.abs(characters).max()
     degree = characters[:, axis].max() - low
     roots, slopes = np.empty((degree, slices), np.complex128), np.empty((variables, degree, slices // DOUBLES, DOUBLES))
-    powers_ = np.zeros((variables, 2 * reach + 1, 2, DOUBLES))
-    sums_ = np.empty((variables + 1, degree + 1, 2, DOUBLES))  # the coefficients of each z_a df/dz_a, then those of f
-    r_, steps_ = np.empty((degree, 2, DOUBLES)), np.empty((degree, DOUBLES))
+    powers_ = aligned((variables, 2 * reach + 1, 2, DOUBLES))
+    sums_ = aligned((variables + 1, degree + 1, 2, DOUBLES))  # the coefficients of each z_a df/dz_a, then those of f
+    r_, steps_ = aligned((degree, 2, DOUBLES)), aligned((degree, DOUBLES))
     powers, sums, r, slope_lanes = complex_lanes(powers_), complex_lanes(sums_), complex_lanes(r_), lanes(slopes)
     heights, phases = np.empty(degree + 1), np.exp(1j * (2.4 * np.arange(degree) + 0.7))
     zero = complex_zero()
@@ -85,15 +98,16 @@ def _first_guess(c: Floats, heights: Floats, phases: Complexes, r: Floats) -> No
 def _aberth(c: Any, r: Any, steps: Any) -> None:
     """Aberth's simultaneous iteration for the roots r of sum_j c[j] z^j, all as lanes."""
     degree, zero = len(r), c[0] * 0
-    for _ in range(MAX_ITERATIONS):
+    for iteration in range(MAX_ITERATIONS):
         largest = filled(zero.real, 0)
         for j in range(degree):
+            if iteration and total(steps[j]) <= SETTLED:
+                continue
             value, slope, repulsion = c[degree], zero, zero
-            for power in range(degree - 1, -1, -1):
-                slope, value = slope * r[j] + value, value * r[j] + c[power]
-            for other in range(degree):
-                if other != j:
-                    repulsion += 1 / (r[j] - r[other])
+            for k in range(degree - 1, -1, -1):  # in one loop, the divisions overlap with Horner's chain
+                slope, value = slope * r[j] + value, value * r[j] + c[k]
+                if k != j:
+                    repulsion += 1 / (r[j] - r[k])
             step = value / (slope - value * repulsion)
             r[j] -= step
             steps[j] = square(step) / square(r[j])

@@ -34,7 +34,7 @@ class DeviceLevelSet:
         if self.cones:
             corners, offsets, discs = level_set.anchors(bend)
             self.corners, self.offsets, self.inverses = map(tensor, (corners, offsets[..., None], level_set.inverses))
-            self.to_cones, self.rim = tensor((ambient.rays @ level_set.duals).mT), tensor(discs[2, :, None])
+            self.to_cones, self.rim = tensor((ambient.rays @ level_set.duals).mT), tensor(discs[1, :, None])
             self.outside = torch.tensor(level_set.outside, device=device)
 
     def moved(self, logs: Tensor) -> Tensor:
