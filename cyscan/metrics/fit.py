@@ -9,7 +9,7 @@ from cyscan.errors import FitError, InputError
 from cyscan.geometry.calabi_yau import CalabiYau
 from cyscan.metrics import algebraic
 from cyscan.metrics.attempts import CLASSICAL_SECONDS, ClassicalAttempt, NetworkAttempt, Watch, device_named
-from cyscan.metrics.budget import MIN_POINTS, FitOptions
+from cyscan.metrics.budget import DEFAULT_STEPS, MIN_POINTS, FitOptions
 from cyscan.metrics.descent import covering, descended
 from cyscan.metrics.device.attempts import DeviceAttempt, suits
 from cyscan.metrics.metric import FittedMetric, Metric
@@ -26,6 +26,7 @@ from cyscan.timing import one_thread
 ATTEMPTS = 3
 VOLUME_DEVIATIONS = 5
 CLASS_TOLERANCE = 0.02  # for an ansatz that only a loss holds in its class
+SYMMETRIC_SIGMA = 1e-4  # about what a network reaches in the default steps where the algebraic model suits
 
 Trainer = Callable[[Recipe], Mapping[str, Any] | None]  # trains elsewhere: the attempt's state, or None if it diverged
 Trained = tuple[NetworkAttempt | ClassicalAttempt, bool]  # an attempt, and whether it converged
@@ -89,12 +90,29 @@ def fit_region(
 def fit_recipe(
     first: Recipe, points: Points | int, watch: Watch, trainer: Trainer | None = None, done: Trained | None = None
 ) -> FittedMetric:
-    """`done` is the first attempt, if it has been trained already."""
-    first = first if trainer else with_model(first)
-    manifold, settings = first.manifold, first.settings
-    device_named(settings.device)
-    points = points if isinstance(points, Points) else sample(manifold, points, first.seed)
+    """`done` is the first attempt, if it has been trained already.
+
+    The algebraic model converges slowly near a singular member or a large complex structure. So where it was not asked
+    for and does worse than a network should, one is fitted too, and the better of the two is kept.
+    """
+    device_named(first.settings.device)
+    points = points if isinstance(points, Points) else sample(first.manifold, points, first.seed)
     check_points(len(points))
+    chosen = first if trainer else with_model(first)
+    metric = _passing(chosen, points, watch, trainer, done)
+    if chosen is first or metric.report["sigma"] < SYMMETRIC_SIGMA * (DEFAULT_STEPS / first.settings.work) ** 0.5:
+        return metric
+    network = _passing(first, points, watch)
+    best = min(metric, network, key=lambda one: one.report["sigma"])
+    best.report["fit_cpu_seconds"] = metric.report["fit_cpu_seconds"] + network.report["fit_cpu_seconds"]
+    return best
+
+
+def _passing(
+    first: Recipe, points: Points, watch: Watch, trainer: Trainer | None = None, done: Trained | None = None
+) -> FittedMetric:
+    """The first attempt that passes the checks."""
+    manifold, settings = first.manifold, first.settings
     reference, seconds = measure(Metric(Quotient(manifold, first.t)), points).sigma, 0.0
     for number in range(ATTEMPTS):
         fit, converged = done if done and not number else _trained(first.changed(number=number), trainer, watch)

@@ -70,6 +70,12 @@ def test_by_default_the_fermat_quartic_is_solved_beyond_single_precision():
     assert cyscan.ricci_measure(metric, 1000).value < 1e-3
 
 
+def test_near_a_singular_member_the_default_is_not_held_back_by_the_algebraic_model():
+    """Alone, that stops at about 4e-3 on this quartic, whose 16 nodes appear at -4."""
+    quartic = {"ambient": [3], "polynomials": ["x0^4 + x1^4 + x2^4 + x3^4 - 3.9 x0 x1 x2 x3"]}
+    assert cyscan.fit_metric(quartic, points=2000).report["sigma"] < 4e-4
+
+
 @pytest.mark.parametrize(
     ("geometry", "group", "order", "volume"),
     [(PAPER, "Z3xZ3", 9, 6 * 2**0.5), ("tetraquadric", "Z2xZ2", 4, 8), ("tian-yau", "Z3", 3, 9)],
