@@ -26,12 +26,14 @@ GEOMETRIES = {
     "E": "weights:41,48,51,52,64",
     "K": "[[2],[3]]",
     "F": "[[2],[5]]",
+    "S": "[[1,1],[3,0],[0,3]]",
 }
+GROUPS = {"G": "Z2", "H": "Z3"}
 
 
 class Row(NamedTuple):
-    code: str  # a command or Python, with {X} for the geometry, {n} for the size, {out} for a new path, or a `MADE`
-    inputs: str = " "  # the small geometry, the large one, and one of ten times its h11
+    code: str  # a command or Python, with {X} for the input, {n} for the size, {out} for a new path, or a `MADE`
+    inputs: str = " "  # the small geometry or group, the large one, and one of ten times its h11
     n: int | None = None  # it is also run at ten times this
     warm: bool = True
 
@@ -39,16 +41,20 @@ class Row(NamedTuple):
 METRIC = Row("cyscan metric {X} --steps {n} --points 1e4 --out {out}", "AB", 200)
 SAMPLE = Row("cyscan sample {X} --points {n} --out {out}", "AB", 50_000)
 RUN = Row("cyscan run {job} --workers 1 --out {out}", "AB", 500, warm=False)
-DATA = Row("cyscan classify data --group Z3 --source generated --cicys 12 --workers 1 --out {out}", warm=False)
-TRAIN = Row("cyscan classify train --group Z3 --data {data} --steps 20 --out {out}", warm=False)
-SUBMIT = Row("cyscan submit {job} --out {out} --wait --json", "A", warm=False)
-MADE = {"metric": METRIC, "points": SAMPLE, "study": RUN, "data": DATA, "classifier": TRAIN, "job_id": SUBMIT}
+FITS = Row("cyscan run {fit_job} --workers 1 --out {out}", "AD", 2, warm=False)
+DATA = Row("cyscan classify data --group {X} --source generated --cicys {n} --workers 1 --out {out}", "GH", 12, False)
+TRAIN = Row("cyscan classify train --group {X} --data {data} --steps {n} --out {out}", "GH", 20, warm=False)
+SUBMIT = Row("cyscan submit {job} --out {out} --wait --json", "AB", 500, warm=False)
+SIZED = {"points": SAMPLE, "study": RUN, "fits": FITS}  # made at the size of the row that names them
+MADE = SIZED | {"metric": METRIC, "data": DATA, "classifier": TRAIN, "job_id": SUBMIT}
+STAGES = {"job": {"topology": {}}, "fit_job": {"sample": {"points": 2000}, "metric": {"steps": 20}}}
 ARGUMENTS = {  # made before the call, where it names them
     "X": "X = cyscan.load_geometry('{X}')",
     "g": "g = cyscan.load_metric('{metric}')",
     "p": "p = cyscan.load_points('{points}')",
     "z": "z = cyscan.sample(g.manifold, {n}).z; v = g.tangents(z)",
     "k": "k = [1, -1] + [0] * (len(cyscan.load_geometry('{X}').ambient.basis) - 2)",
+    "t": "t = [2] + [1] * (len(X.ambient.basis) - 1)",
 }
 PARTS = {
     "geometry": [
@@ -59,7 +65,7 @@ PARTS = {
         Row("cyscan describe quintic"),
         Row("cyscan describe {X}", "ABE"),
         Row("cyscan.load_geometry('{X}')", "ABE"),
-        Row("cyscan.describe(X)", "CD"),
+        Row("cyscan.describe(X)", "CDE"),
         Row("cyscan.slope_zero_class(X, [k])", "AD"),
         Row("cyscan quotients {X}", "CD"),
         Row("cyscan.free_actions(X, ['Z2', 'Z3'])", "CD"),
@@ -72,20 +78,20 @@ PARTS = {
         Row("cyscan.sample(X, {n})", "KF", 50_000),
         Row("cyscan.save_points(p, '{out}')", "AB", 50_000),
         Row("cyscan.load_points('{points}')", "AB", 50_000),
-        Row("cyscan.export_cymetric(p, '{out}'); cyscan.import_cymetric('{out}', X)", "A", 50_000),
+        Row("cyscan.export_cymetric(p, '{out}'); cyscan.import_cymetric('{out}', X)", "AD", 50_000),
     ],
     "metrics": [
         METRIC,
         Row("cyscan.fit_metric(X, steps={n}, points=10000)", "CD", 200),
-        Row("cyscan.fit_metric(X, steps=200, points=10000)", "KF"),
-        Row("cyscan.fit_metric(X, action='Z3xZ3', steps=200, points=10000)", "C"),
-        Row("cyscan.fit_region(X, [[1, 1, 2], [2, 1, 1]], steps=200, points=10000)", "A"),
-        Row("cyscan.fit_metrics([X] * 2, steps=50, points=10000)", "A"),
-        Row("cyscan.load_metric('{metric}')", "A"),
-        Row("cyscan.save_metric(g, '{out}')", "A"),
+        Row("cyscan.fit_metric(X, steps={n}, points=10000)", "KF", 200),
+        Row("cyscan.fit_metric(X, action='Z3xZ3', steps={n}, points=10000)", "CS", 100),
+        Row("cyscan.fit_region(X, [t, t[::-1]], steps={n}, points=10000)", "AD", 100),
+        Row("cyscan.fit_metrics([X] * {n}, steps=50, points=10000)", "AD", 2),
+        Row("cyscan.load_metric('{metric}')", "AB"),
+        Row("cyscan.save_metric(g, '{out}')", "AB"),
         Row("g(z, v)", "AB", 10_000),
         Row("cyscan.measure(cyscan.reference_metric(X), p)", "AB", 50_000),
-        Row("cyscan.measure(cyscan.section_metric(X), p)", "A", 50_000),
+        Row("cyscan.measure(cyscan.section_metric(X), p)", "AD", 50_000),
     ],
     "observables": [
         Row("cyscan.volume(g, {n})", "AD", 10_000),
@@ -98,27 +104,28 @@ PARTS = {
         Row("cyscan.hym_connection(g, k, 5000, steps={n})", "AD", 100),
     ],
     "studies": [
-        Row("cyscan run {job} --dry-run", "A"),
+        Row("cyscan run {job} --dry-run", "AB", 500),
         RUN,
-        Row("cyscan.run('{job}', '{study}')", "A"),
-        Row("cyscan verify {study}", "A", 500),
+        FITS,
+        Row("cyscan.run('{job}', '{study}')", "AB", 500),
+        Row("cyscan verify {study}", "AB", 500),
         Row("cyscan query {study} --where volume>1 --sort volume --limit 10", "AB", 500),
         Row("cyscan.open_study('{study}').table()", "AB", 500),
-        Row("cyscan report {study} --out {out}.html", "A", 500),
-        Row("cyscan runs {study}", "A"),
-        Row("cyscan sync {study}", "A"),
-        Row("until_it_answers('ui {study} --port 5917', 5917)", "A", warm=False),
+        Row("cyscan report {study} --out {out}.html", "AB", 500),
+        Row("cyscan runs {fits}", "AD", 2),
+        Row("cyscan sync {fits}", "AD", 2),
+        Row("until_it_answers('ui {fits} --port 5917', 5917)", "AD", 2, warm=False),
     ],
     "classifiers": [
         DATA,
         TRAIN,
-        Row("cyscan classify predict {classifier} {X}", "C"),
-        Row("cyscan.train_classifier('Z3', data='{data}', steps=20)"),
-        Row("cyscan.load_classifier('{classifier}')"),
+        Row("cyscan classify predict {classifier} {X} --votes {n}", "CD", 201),
+        Row("cyscan.train_classifier('{X}', data='{data}', steps={n})", "GH", 20),
+        Row("cyscan.load_classifier('{classifier}')", "GH"),
     ],
     "ray": [
-        Row("cyscan.train_metric(X, workers=1, steps=200, points=10000)", "A", warm=False),
-        Row("with cyscan.dask_on_ray(): cyscan.open_study('{study}').dask().volume.max().compute()", "A", warm=False),
+        Row("cyscan.train_metric(X, workers=1, steps={n}, points=10000)", "AD", 200, warm=False),
+        Row("with cyscan.dask_on_ray(): cyscan.open_study('{study}').dask().volume.max().compute()", "AB", 500, False),
     ],
     "cluster": [  # in this order
         Row("cyscan cluster up --port 8917 --workers 1", warm=False),
@@ -172,16 +179,16 @@ class Names(dict):
     """What a row's code can name. The inputs that other rows make are made when they are first asked for."""
 
     def __missing__(self, name: str) -> str:
-        if name == "job":
-            kahler = {"random": self["n"] or RUN.n}
-            job = {"name": "timed", "geometries": {"list": [self["X"]]}, "kahler": kahler, "stages": {"topology": {}}}
+        if name in STAGES:
+            kahler = {"random": self["n"]}
+            job = {"name": "timed", "geometries": {"list": [self["X"]]}, "kahler": kahler, "stages": STAGES[name]}
             (path := Path(self["out"] + ".json")).write_text(json.dumps(job))
             return str(path)
         if name == "cicy_list":
             return str(find_list("cicy"))
         row = MADE[name]
-        key = self["key"] if row.inputs[1:] else row.inputs
-        made = timed(row, key, self["n"] or row.n if row in (SAMPLE, RUN) else row.n)
+        key = self["key"] if self["key"] in (GROUPS if row.inputs[0] in GROUPS else GEOMETRIES) else row.inputs[0]
+        made = timed(row, key, self["n"] if name in SIZED else row.n)
         return json.loads(made.printed)["job_id"] if name == "job_id" else made.out
 
 
@@ -192,7 +199,7 @@ def timed(row: Row, key: str, n: int | None) -> Timed:
     setup = "; ".join(line for name, line in ARGUMENTS.items() if re.search(rf"(?<![{{\w-]){name}\b", row.code))
     usual = row.warm and n == row.n
     for index, size in enumerate([n] + [n] * usual + [10 * (n or 0)] * bool(usual and n and key == row.inputs[0])):
-        names = Names(X=GEOMETRIES.get(key), key=key, n=size, out=str(folder / str(index)))
+        names = Names(X=(GEOMETRIES | GROUPS).get(key), key=key, n=size, out=str(folder / str(index)))
         steps += [setup.format_map(names) * (index != 1), row.code.format_map(names)]
     start, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
     child = [sys.executable, "-c", CHILD, folder / "spent", *steps]
