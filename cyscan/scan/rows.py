@@ -57,8 +57,8 @@ class ExportedRow(Model):
         manifold = geometry_from_json(self.geometry | {"kahler_moduli": self.kahler_moduli}, self.seed)
         if digest(manifold.key, rounded(manifold.kahler_class())) != self.id:
             raise InputError(
-                f"{self.source} is not the manifold that its row describes: the row was edited, or its polynomials "
-                "were given, which a table does not hold. Name it under `list` instead"
+                f"{self.source} is not the manifold that its row describes: the row was edited or rounded, or its "
+                "polynomials were given, which a table does not hold. Name it under `list` instead"
             )
         return manifold
 
@@ -71,7 +71,7 @@ def read_rows(location: str, kahler: Kahler) -> Iterator[ExportedRow]:
     import pyarrow.parquet as pq
 
     if not without_query(location).lower().endswith(".parquet"):
-        raise InputError(f"rows: {location} is not a Parquet file; {ADVICE}")
+        raise InputError(f"rows: the name {location} does not end in .parquet; {ADVICE}")
     seen, fields = set(), ExportedRow.model_fields
     with reading(location), opened(location, "rb") as stream:
         names = (file := pq.ParquetFile(stream)).schema_arrow.names

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 from geometries import within
@@ -7,8 +5,6 @@ from scan.scanning import scan_here
 
 import cyscan
 from cyscan.observables.volumes import slopes
-
-PAPER = Path(__file__).parents[2] / "jobs" / "paper_equation_53.json"  # Z3 x Z3, and real coefficients
 
 
 def test_donaldsons_metric_is_balanced_on_other_points():

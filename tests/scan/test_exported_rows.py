@@ -58,7 +58,7 @@ def test_rows_that_do_not_give_their_manifolds_are_refused(tmp_path, keys, query
     assert cause in refusal("run", job_file(tmp_path, geometries={"rows": "rows.parquet"}), "--out", tmp_path / "again")
 
 
-@pytest.mark.parametrize(("name", "cause"), [("rows.csv", "not a Parquet file"), ("rows.parquet", "cannot read")])
+@pytest.mark.parametrize(("name", "cause"), [("rows.csv", "end in .parquet"), ("rows.parquet", "cannot read")])
 def test_another_kind_of_file_is_refused(tmp_path, name, cause):
     (tmp_path / name).write_text("id,source\n")
     with pytest.raises(cyscan.InputError, match=cause):
