@@ -69,8 +69,8 @@ def opened(location: str, mode: str, unpack: bool = True) -> Iterator[Any]:
     import fsspec.utils
 
     compression = fsspec.utils.infer_compression(without_query(location)) if unpack else None
-    streamed = {"block_size": 0} if location.startswith(("http://", "https://")) else {}
     zipped = compression == "zip"  # fsspec would give its first member, and pass over the rest
+    streamed = {"block_size": 0} if location.startswith(("http://", "https://")) and not zipped else {}
     with fsspec.open(location, mode, compression=None if zipped else compression, expand=False, **streamed) as file:
         yield _only_member(zipfile.ZipFile(file)) if zipped else file
 

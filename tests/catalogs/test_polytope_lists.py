@@ -112,14 +112,14 @@ def test_files_that_cannot_be_read(tmp_path, served):
             list(read_polytopes(str(location)))
 
 
-def test_no_record_of_an_archive_is_lost_in_silence(tmp_path):
+def test_no_record_of_an_archive_is_lost_in_silence(tmp_path, served):
     (text := tmp_path / "a.txt").write_text("5 1 1 1 1 1\n" * 3)
     with zipfile.ZipFile(tmp_path / "lists.zip", "w") as archive:  # as macOS packs a folder
         archive.mkdir("lists")
         archive.writestr("lists/.DS_Store", b"\0")
         archive.write(text, "lists/a.txt")
         archive.writestr("__MACOSX/lists/._a.txt", b"\0")
-    assert outcomes(tmp_path / "lists.zip") == [QUINTIC] * 3
+    assert outcomes(tmp_path / "lists.zip") == outcomes(f"{served}/lists.zip") == [QUINTIC] * 3
     with zipfile.ZipFile(tmp_path / "lists.zip", "a") as archive:
         archive.write(text, "lists/b.txt")
     with pytest.raises(InputError, match="holds 2 files"):
