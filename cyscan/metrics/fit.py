@@ -102,7 +102,10 @@ def fit_recipe(
     metric = _passing(chosen, points, watch, trainer, done)
     if chosen is first or metric.report["sigma"] < SYMMETRIC_SIGMA * (DEFAULT_STEPS / first.settings.work) ** 0.5:
         return metric
-    network = _passing(first, points, watch)
+    try:
+        network = _passing(first, points, watch)
+    except FitError:
+        return metric
     best = min(metric, network, key=lambda one: one.report["sigma"])
     best.report["fit_cpu_seconds"] = metric.report["fit_cpu_seconds"] + network.report["fit_cpu_seconds"]
     return best

@@ -14,6 +14,7 @@ from cyscan.metrics.descent import AveragedMetric
 from cyscan.metrics.symmetries import Group
 from cyscan.quotients.action_files import action_from_matrices
 
+NEARLY_NODAL = {"ambient": [3], "polynomials": ["x0^4 + x1^4 + x2^4 + x3^4 - 3.9 x0 x1 x2 x3"]}
 PAPER = Path(__file__).parents[2] / "jobs" / "paper_equation_53.json"
 CROSSED = {
     "ambient": [2, 2],
@@ -72,8 +73,14 @@ def test_by_default_the_fermat_quartic_is_solved_beyond_single_precision():
 
 def test_near_a_singular_member_the_default_is_not_held_back_by_the_algebraic_model():
     """Alone, that stops at about 4e-3 on this quartic, whose 16 nodes appear at -4."""
-    quartic = {"ambient": [3], "polynomials": ["x0^4 + x1^4 + x2^4 + x3^4 - 3.9 x0 x1 x2 x3"]}
-    assert cyscan.fit_metric(quartic, points=2000).report["sigma"] < 4e-4
+    assert cyscan.fit_metric(NEARLY_NODAL, points=2000).report["sigma"] < 4e-4
+
+
+def test_the_algebraic_model_is_kept_if_the_network_diverges(monkeypatch):
+    monkeypatch.setattr("cyscan.metrics.fit.NetworkAttempt.train", lambda *_: False)
+    report = cyscan.fit_metric(NEARLY_NODAL, points=2000).report
+    assert "degree" in report
+    assert 4e-4 < report["sigma"] < 0.02
 
 
 @pytest.mark.parametrize(
