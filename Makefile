@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 READY := .venv/installed
 ISOLATED := PATH="$(CURDIR)/$(BIN):$(CURDIR)/build/servers/bin:$$PATH:/usr/sbin:/sbin" tests/cluster/run --durations 5

@@ -14,7 +14,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
 
 import numpy as np
 
@@ -27,10 +26,9 @@ from cyscan.quotients.search import search_free_actions
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 LISTS = {"original": "cicylist.txt.gz", "favourable": "cicy3f.json.gz"}
 PARTS = ("existence", "classification", "batches")
-T = TypeVar("T")
 
 
-def timed(work: Callable[..., T], *arguments: object) -> tuple[T, float]:
+def timed[T](work: Callable[..., T], *arguments: object) -> tuple[T, float]:
     start = time.process_time()
     return work(*arguments), time.process_time() - start
 

@@ -1,11 +1,12 @@
 # The image of every node, with or without a GPU. From the top of the repository:
 #
 #     docker build --file cluster/Dockerfile --tag cyscan .
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 
 # KubeRay's probes use wget, and the launcher's head reaches its workers with ssh and rsync.
+# pip compiles HiGHS and latticepts for CYTools.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends openssh-client rsync wget \
+    && apt-get install --yes --no-install-recommends g++ make openssh-client rsync wget \
     && rm -rf /var/lib/apt/lists/*
 
 COPY requirements.lock /src/

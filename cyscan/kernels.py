@@ -6,7 +6,7 @@ a register's worth of points, with ordinary arithmetic operators. LLVM splits th
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -19,8 +19,6 @@ from numba.np.arrayobj import populate_array
 
 from cyscan.kernel_cache import KernelCache
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 DOUBLES, SINGLES = 8, 16  # lanes of float64 and of float32
 WIDE_REGISTERS = "+avx512f" in (numba.config.CPU_FEATURES or get_host_cpu_features())
 
@@ -29,21 +27,21 @@ _FLAGS = ("contract", "reassoc", "arcp", "nsz")
 _INLINE = {"forceinline": True}
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile with Numba on first use, and keep the result on disk."""
     compiled = numba.njit(fastmath=set(_FLAGS), error_model="numpy")(function)
     compiled._cache = KernelCache(function, __file__)
     return compiled
 
 
-def part(function: F) -> F:
+def part[F: Callable[..., Any]](function: F) -> F:
     """A piece of a kernel: callable from compiled code only, and kept on disk inside its callers."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return numba.njit(fastmath=set(_FLAGS), error_model="numpy", **options)(function)
 
 
 @part
-def aligned(shape: tuple[int, ...]) -> Any:
+def aligned(shape: tuple[Any, ...]) -> Any:
     """Zeros in float64 that start a cache line. Numba's own arrays can put every wide register across two lines."""
     size = 1
     for length in shape:

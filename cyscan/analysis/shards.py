@@ -1,16 +1,12 @@
 """Read a table's shards in batches, side by side on Dask's scheduler: threads, unless it is set to Ray."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from cyscan.errors import CyscanError, StoreError
 from cyscan.store.study import StudyStore
-
-S = TypeVar("S")
-T = TypeVar("T")
 
 WINDOWS = 4, 64  # the fewest and the most results in memory at once
 BATCH_BYTES, BATCH_SHARDS = 2**20, 64
@@ -46,7 +42,7 @@ class Batch:
         return pa.concat_tables(file.read(names, use_threads=False) for file in self._files).combine_chunks()
 
 
-def over_batches(function: Callable[[S], T], batches: Sequence[S]) -> Iterator[T]:
+def over_batches[S, T](function: Callable[[S], T], batches: Sequence[S]) -> Iterator[T]:
     """The results in order, computed a window at a time. The first windows are small: the caller may need no more."""
     import dask
     import dask.system

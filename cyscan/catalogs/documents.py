@@ -7,7 +7,7 @@ import typing
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
@@ -51,7 +51,6 @@ def _listed(value: Any) -> Any:
 Integer = Annotated[int, BeforeValidator(_count)]
 Real = Annotated[float, BeforeValidator(_number)]
 OneOrMore = BeforeValidator(_listed)
-M = TypeVar("M", bound=BaseModel)
 Below = tuple[type[BaseModel] | None, tuple[str, ...]]  # the model under a key, and the words that it takes
 
 
@@ -109,7 +108,7 @@ def _within_limits(document: Any) -> Any:
     raise InputError(f"the values are nested deeper than the limit of {MAX_NESTING}")
 
 
-def validate(model: type[M], document: Any, also: Collection[str] = ()) -> M:
+def validate[M: BaseModel](model: type[M], document: Any, also: Collection[str] = ()) -> M:
     """The document as a model, or an error that names the first bad key. The caller has taken out the keys `also`."""
     try:
         return model.model_validate(_respelt(document, model, ()))

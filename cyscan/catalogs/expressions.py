@@ -71,7 +71,7 @@ def complex_number(text: str) -> complex:
     """
     parser = _Parser(_plain(text), (), {}, _FLOATS)
     try:
-        value = complex(parser.whole()[()])
+        value = complex(parser.number(parser.whole(), "it"))
     except InputError as error:
         grouped = re.fullmatch(r"[0-9]{1,3}([, '][0-9]{3})+", text)
         hint = "write it without separators" if grouped else str(error).partition("': ")[2]
@@ -206,7 +206,7 @@ class _Parser:
             return base
         exponent = self.number(self.power(depth + 1), "an exponent")
         if set(base) == {self.one}:
-            return {self.one: base[self.one] ** exponent}
+            return {self.one: self.number(base, "a base") ** exponent}
         if not 0 <= exponent.real <= MAX_DEGREE or exponent != (count := int(exponent.real)):
             raise self.error(f"a power of the coordinates must be a whole number from 0 to the limit of {MAX_DEGREE}")
         if len(base) == 1:
@@ -257,9 +257,10 @@ class _Parser:
         return terms
 
     def number(self, terms: Terms, what: str) -> Any:
+        """Adding zero turns -0.0 into 0.0, which would put a negative number below the cut of a root."""
         if set(terms) != {self.one}:
             raise self.error(f"{what} must be a number")
-        return terms[self.one]
+        return terms[self.one] + self.numbers.literal("0")
 
     def divide(self, terms: Terms, divisor: Terms) -> Terms:
         return self.multiply(terms, {self.one: 1 / self.number(divisor, "a divisor")})

@@ -48,7 +48,7 @@ def reading(location: str) -> Iterator[None]:
     except InputError as error:
         raise type(error)(f"{location}: {error}") from None
     except UnicodeDecodeError:
-        hint = "save it as that, or if it is compressed, end its name with .gz, .bz2, .xz or .zip"
+        hint = "save it as that, or if it is compressed, end its name with .gz, .bz2, .xz, .zst or .zip"
         raise InputError(f"{location}: it is not UTF-8 text; {hint}") from None
     except _read_errors() as error:
         cause: Any = error.__cause__ or error  # fsspec reports a server that is down as a missing file
@@ -58,9 +58,10 @@ def reading(location: str) -> Iterator[None]:
 
 def _read_errors() -> tuple[type[Exception], ...]:
     from aiohttp import ClientError
+    from compression.zstd import ZstdError
 
-    compression = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-    return OSError, ValueError, ImportError, RuntimeError, ClientError, *compression
+    unpacking = (EOFError, zlib.error, lzma.LZMAError, ZstdError, zipfile.BadZipFile)
+    return OSError, ValueError, ImportError, RuntimeError, ClientError, *unpacking
 
 
 @contextmanager

@@ -120,14 +120,14 @@ class IntersectionForm:
         unit = scale ** (self.dimension - 1)
         return degree / (unit * scale), np.array([slope / unit for slope in slopes])
 
-    def contract(self, t: Floats, free: int) -> Floats:
+    def contract(self, t: Floats | Ints, free: int) -> Floats:
         """The integrals of J^(dimension - free) with `free` generators, in floating point."""
         indices, values = self._entries
         kahler = np.zeros(len(self.multiplicities))
         kahler[list(self.basis)] = t
         terms = values * kahler[indices[free:]].prod(0)
         if not free:
-            return terms.sum()
+            return np.array(terms.sum())
         result = np.zeros((len(kahler),) * free)
         np.add.at(result, tuple(indices[:free]), terms)
         return result

@@ -31,7 +31,7 @@ class Polynomial:
         for row, coefficient in zip(map(tuple, exponents), coefficients):
             if len(row) != coordinates or min(row) < 0 or max(row) > MAX_DEGREE:
                 raise InputError(f"the exponents {list(row)} must be {coordinates} integers from 0 to {MAX_DEGREE}")
-            terms[row] = terms.get(row, 0) + complex(coefficient)
+            terms[row] = terms.get(row, 0j) + complex(coefficient)  # so no -0.0 enters a manifold's key
         rows = sorted(row for row, coefficient in terms.items() if coefficient)
         if not rows:
             raise InputError("the polynomial is zero")

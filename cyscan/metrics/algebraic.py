@@ -44,6 +44,7 @@ class AlgebraicMetric(FittedMetric):
 
     def use(self, matrix: Any) -> None:
         """Set H, or any matrix with the same Hermitian part."""
+        matrix = sparse.coo_array(matrix)
         upper = sparse.coo_array(sparse.triu(matrix) + sparse.tril(matrix, -1).conj().T)
         self.entries, self._sum = np.c_[upper.row, upper.col, upper.data.real, upper.data.imag], None
 

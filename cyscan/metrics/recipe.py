@@ -51,7 +51,7 @@ class Recipe:
         classes = np.eye(len(self.t)) if start.placement else [start.kahler_moduli]
         group, z = Group.found(start.manifold, *classes), tuning_points(self.manifold).z[:4]
         residuals = [p.residuals(g(z)).max() for p in self.manifold.polynomials for g in group.all_generators]
-        return max(residuals) < 1e-8 and Group.found(start.manifold, *classes, self.t).order == group.order
+        return bool(max(residuals) < 1e-8) and Group.found(start.manifold, *classes, self.t).order == group.order
 
     def changed(self, **fields: Any) -> "Recipe":
         """In ways that leave the symmetries as they are, which need not be searched for again."""

@@ -54,7 +54,7 @@ class Frames:
             root = np.linalg.cholesky(matrix)
         except np.linalg.LinAlgError:
             stray = (values := np.linalg.eigvalsh(matrix))[:, 0] < FLAT
-            omitted = stray * np.abs(values).clip(FLAT).prod(1)
+            omitted[stray] = np.abs(values[stray]).clip(FLAT).prod(1)
             matrix = np.where(stray[:, None, None], np.eye(matrix.shape[1]), matrix)
             root = np.linalg.cholesky(matrix)
         unit = np.exp(chart.log_eta) / np.pi ** matrix.shape[1]

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,6 @@ MAX_ORDER = 256
 
 Subgroup = tuple[int, ...]  # ascending, so the identity is first
 Signature = Counter[tuple[int, int, int]]
-T = TypeVar("T")
 
 _FACTOR = r"[ZQSAG][1-9][0-9]{0,5}"
 
@@ -89,7 +88,7 @@ class Multiplication:
     def orders(self) -> Ints:
         return element_orders(self.table)
 
-    def products(self, identity: T, generators: Any, times: Callable[[T, Any], T]) -> list[T]:
+    def products[T](self, identity: T, generators: Any, times: Callable[[T, Any], T]) -> list[T]:
         """Every element, from the generators in some other form."""
         found = {self.words[0]: identity}
         for word in self.words[1:]:

@@ -145,7 +145,7 @@ def _split_basis(field: PrimeField, table: Ints, subgroup: Ints, matrices: Ints)
 
     def normaliser(place: int) -> Ints:
         element = subgroup[place]
-        powers = list(itertools.accumulate([element] * len(subgroup), lambda power, _: table[power, element]))
+        powers = np.array([*itertools.accumulate([element] * len(subgroup), lambda power, _: table[power, element])])
         conjugates = table[table[subgroup, element], table.argmin(1)[subgroup]]
         return np.flatnonzero(np.isin(conjugates, table[np.ix_(powers, subgroup[scalar])]))
 

@@ -145,7 +145,7 @@ class SliceSampler:
     def _random_slices(self, rng: np.random.Generator, types: list[tuple[int, ...]]) -> Complexes:
         """Coefficients (draws, n, monomials), of unit length."""
         bundle = np.array(types)
-        slices = np.zeros((*bundle.shape, len(self.bundles.exponents)), complex)
+        slices = np.zeros((*bundle.shape, len(self.bundles.exponents)), np.complex128)
         for a in np.unique(bundle):
             slices[bundle == a, self.bundles.blocks[a]] = (
                 _gaussian(rng, ((bundle == a).sum(), len(self.bases[a]))) @ self.bases[a]

@@ -60,8 +60,10 @@ class TorusSampler:
             shift = share @ logs
             spread = 0.9 * np.einsum("p,pa,pb->ab", share, logs - shift, logs - shift) + 0.1 * sampler.spread
             change = np.linalg.solve(sampler.spread, np.c_[spread, shift])
-            settled += shift @ change[:, -1] < 0.1 and np.abs(np.log(np.linalg.eigvals(change[:, :-1]))).max() < 0.5
-            sampler = replace(sampler, centre=sampler.centre + shift, spread=spread, level=weight.sum() * share @ share)
+            if shift @ change[:, -1] < 0.1 and np.abs(np.log(np.linalg.eigvals(change[:, :-1]))).max() < 0.5:
+                settled += 1
+            level = float(weight.sum() * share @ share)
+            sampler = replace(sampler, centre=sampler.centre + shift, spread=spread, level=level)
             if settled == 3:
                 return sampler
         raise CyscanError("the sampler found no density that fits |Omega|^2: the hypersurface may be singular")

@@ -84,7 +84,7 @@ def draw_sample(
         for block in blocks:
             if writer:
                 writer.append(block.weight, block.draw, block.draws)
-            total += block.weight.sum() * block.draws
+            total += float(block.weight.sum()) * block.draws
             squares += np.square(block.weight * block.draws).sum()
             residual, seconds, volume = max(residual, block.residual), seconds + block.seconds, volume + block.volume
         sizes = {"points": options.points, "effective_points": float(total**2 / squares)}

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +22,6 @@ from cyscan.scan.plan import Plan, Shard
 from cyscan.scan.reuse import Result, StoredRows
 from cyscan.store.faults import attempts, fault_in
 from cyscan.store.study import MAIN, StudyStore
-
-T = TypeVar("T")
 
 STEP_SECONDS = 1.0
 READ_ERRORS, MOST_READ_ERRORS = (errno.EIO, errno.ESTALE), 3
@@ -148,7 +146,7 @@ class Worker:
         for number, name in self.pipeline.due(result, before if same else None):
             yield from self._attempt((*position, number), values, partial(self.pipeline.run, name, row, result))
 
-    def _attempt(
+    def _attempt[T](
         self, position: Position, values: dict[str, Any], work: Callable[[], T]
     ) -> Generator[Position, None, T | None]:
         """The result of the work; or None, with the row's outcome in `values`. A fault of the store is waited out.
@@ -178,7 +176,7 @@ class Worker:
         yield position
         return (yield from self._waiting(position, tried))
 
-    def _waiting(self, position: Position, work: Callable[[], T]) -> Generator[Position, None, T]:
+    def _waiting[T](self, position: Position, work: Callable[[], T]) -> Generator[Position, None, T]:
         """After a fault the work is done again only once the store takes a write."""
 
         def again() -> T:

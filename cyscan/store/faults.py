@@ -5,11 +5,9 @@ import threading
 import time
 from collections.abc import Callable, Generator
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from cyscan.errors import CyscanError
-
-T = TypeVar("T")
 
 DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS, errno.ESTALE)
 PAUSE_SECONDS = 1.0
@@ -37,7 +35,7 @@ def fault_in(error: BaseException | None, folder: object) -> OSError | None:
     return None
 
 
-def attempts(work: Callable[[], T], patience: float) -> Generator[str, None, T]:
+def attempts[T](work: Callable[[], T], patience: float) -> Generator[str, None, T]:
     """Try until `work` raises no OSError, pausing and yielding the cause after each one. Returns its result."""
     deadline = None
     while True:
@@ -52,7 +50,7 @@ def attempts(work: Callable[[], T], patience: float) -> Generator[str, None, T]:
         yield cause
 
 
-def patiently(work: Callable[[], T], patience: float) -> T:
+def patiently[T](work: Callable[[], T], patience: float) -> T:
     trials = attempts(work, patience)
     while True:
         try:

@@ -12,18 +12,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from cyscan.errors import InputError, StoreError
 from cyscan.store.format import NotStored
 from cyscan.store.places import MARK, Place, listing
 from cyscan.store.study import MAIN, SHARD_FILE, SPARE_HEADER, StudyStore
 from cyscan.store.tables import note_of
-
-K = TypeVar("K")
-T = TypeVar("T")
 
 LEDGER = "checked.json"
 READERS = 8
@@ -46,12 +42,10 @@ class Health:
         return [*self.damaged_shards.values(), *self.damaged_parts.values()]
 
 
-def side_by_side(function: Callable[[K], T], items: Iterable[K]) -> Iterator[tuple[K, T]]:
+def side_by_side[K, T](function: Callable[[K], T], items: Iterable[K]) -> Iterator[tuple[K, T]]:
     """Each item with its result, in order. A request to S3 takes long, and many at once take no longer."""
     with ThreadPoolExecutor(READERS) as threads:
-        waiting = iter(items)
-        while batch := list(islice(waiting, 16 * READERS)):
-            yield from zip(batch, threads.map(function, batch))
+        yield from threads.map(lambda item: (item, function(item)), items, buffersize=16 * READERS)
 
 
 def shard_notes(store: StudyStore) -> dict[int, Note]:

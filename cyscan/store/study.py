@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,8 +21,6 @@ from cyscan.store.folders import new_folder
 from cyscan.store.format import NotStored, sealed, unsealed
 from cyscan.store.places import Location, Place, listing, locked, place, publishing, remove_file, remove_folder
 from cyscan.store.tables import CHOICES, note_of, open_rows, schema_of, write_rows
-
-T = TypeVar("T")
 
 MAIN = "main"
 STATUSES = ("ok", "skipped", "failed")
@@ -162,7 +160,7 @@ class StudyStore:
         """The folder of a Zarr group, such as a sample or a metric."""
         return self.folder / kind / key[:2] / key
 
-    def cached(self, folder: Place, load: Callable[[Any], T], make: Callable[[Path], None]) -> T:
+    def cached[T](self, folder: Place, load: Callable[[Any], T], make: Callable[[Path], None]) -> T:
         """What is in a part's folder, made first if it is missing or damaged. So rows report what the store holds.
 
         While one process makes it the others wait, but only once: were it to fail, they would fail one after another.

@@ -45,6 +45,20 @@ def test_the_value_of_a_text(text, function):
     assert (Z**polynomial.exponents).prod(1) @ polynomial.coefficients == pytest.approx(function(*Z))
 
 
+@pytest.mark.parametrize("negative", ["-4", "1/-0.25", "-2 * 2", "-(2^2)", "(-4)^1", "(2i)^2", "(-2i)^2", "psi"])
+@pytest.mark.parametrize("root", ["sqrt({})", "({})^0.5"])
+def test_a_root_is_the_principal_one_however_its_argument_came_about(root, negative):
+    polynomial = parse_polynomial(root.format(negative), ["x0"], {"psi": complex(-4, -0.0)})
+    assert polynomial.coefficients[0] == pytest.approx(2j)
+
+
+def test_the_sign_of_a_zero_does_not_make_another_manifold():
+    def quintic(last, **more):
+        return load_geometry({"ambient": [4], "polynomials": [f"x0^5 + x1^5 + x2^5 + x3^5 {last} x4^5"], **more}).key
+
+    assert quintic("- 2") == quintic("+ 2 i i") == quintic("+ psi", parameters={"psi": [-2, -0.0]})
+
+
 @pytest.mark.parametrize(
     "text",
     [

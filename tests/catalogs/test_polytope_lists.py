@@ -11,6 +11,7 @@ import pandas
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from compression import zstd
 from scan.scanning import ODD_NAME, free_port
 
 from cyscan.catalogs.kreuzer_skarke import read_polytopes, shipped_polytopes
@@ -24,7 +25,7 @@ RAYS = [(0, 0, 0, 1), (1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, 0), (-1, -1, -1, -1)
 POINTS = [(0, 0, 0, 0), *reversed(RAYS)]
 ENTRY = {"vertices": str(RAYS), "rays": str(RAYS), "N_points": str(POINTS)}
 ENTRY["simplices"] = str(list(itertools.combinations(range(1, 6), 4)))
-PACKERS = {"": bytes, ".gz": gzip.compress, ".bz2": bz2.compress, ".xz": lzma.compress}
+PACKERS = {"": bytes, ".gz": gzip.compress, ".bz2": bz2.compress, ".xz": lzma.compress, ".zst": zstd.compress}
 
 
 def outcomes(location, **wanted):
@@ -95,11 +96,15 @@ def test_a_bad_record_spares_its_neighbours(read, old, new, reason):
 
 def test_files_that_cannot_be_read(tmp_path, served):
     (tmp_path / "short.gz").write_bytes(gzip.compress(COLUMNS.encode() * 100)[:-20])
+    (tmp_path / "short.zst").write_bytes(zstd.compress(COLUMNS.encode() * 100)[:-20])
+    (tmp_path / "text.zst").write_text(COLUMNS)
     (tmp_path / "cut.txt").write_text(COLUMNS * 100)
     (tmp_path / "page.txt").write_text("<html>Not here</html>")
     (tmp_path / "text.parquet").write_text(COLUMNS)
     for location, message in {
         tmp_path / "short.gz": "ended before",
+        tmp_path / "short.zst": "ended before",
+        tmp_path / "text.zst": "cannot read .*text.zst",
         tmp_path / "page.txt": "holds no polytope",
         tmp_path / "text.parquet": "Parquet",
         tmp_path / "absent*.parquet": "no such file",

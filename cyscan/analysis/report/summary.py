@@ -40,7 +40,7 @@ def summarise(store: StudyStore, shards: Sequence[int]) -> Summary:
     function = partial(_of_shards, store, Quantities(store.schema()))
     summary = function([])
     parts = over_batches(function, batched(store, store.header["tables"], shards))
-    while window := list(itertools.islice(parts, 8)):
+    for window in itertools.batched(parts, 8):
         summary = {name: _shrunk(name, pa.concat_tables(one[name] for one in (summary, *window))) for name in summary}
     return summary
 

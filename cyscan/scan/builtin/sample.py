@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from cyscan.identity import digest
 from cyscan.sampling.options import SampleOptions
@@ -12,8 +12,6 @@ from cyscan.store.places import Place
 
 if TYPE_CHECKING:
     from cyscan.sampling.points import Points
-
-T = TypeVar("T")
 
 
 def sample(row: Row, **options: Any) -> dict[str, Any]:
@@ -43,7 +41,7 @@ def stored_points(row: Row, options: Mapping[str, Any]) -> "Points":
     return _stored(row, SampleOptions(**options), partial(load_points, manifold=row.manifold))
 
 
-def _stored(row: Row, settings: SampleOptions, load: Callable[[Place], T]) -> T:
+def _stored[T](row: Row, settings: SampleOptions, load: Callable[[Place], T]) -> T:
     from cyscan.sampling.sample import sampler_key
     from cyscan.scan.large_samples import draw_sample
 

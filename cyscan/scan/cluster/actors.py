@@ -6,13 +6,10 @@ import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from contextlib import redirect_stdout
-from typing import Any, TypeVar
+from typing import Any
 
 from cyscan.errors import CyscanError
 from cyscan.scan.cluster.session import free_resources, ray_session
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class _Actor:
@@ -26,7 +23,7 @@ class _Actor:
         return self.function(pickle.loads(item))
 
 
-def on_actors(
+def on_actors[Item, Result](
     function: Callable[[Item], Result],
     items: Iterable[Item],
     workers: int,

@@ -7,9 +7,6 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from typing import TypeVar
-
-T = TypeVar("T")
 
 TIDYING_SECONDS = 20
 
@@ -45,7 +42,7 @@ def resumable(work: str) -> Iterator[None]:
         raise
 
 
-def in_thread(work: Callable[[], T]) -> Future[T]:
+def in_thread[T](work: Callable[[], T]) -> Future[T]:
     """No signal reaches it there. Unlike an executor's thread, it does not hold up the exit.
 
     Wait for the future: after Ctrl-C in `Thread.join`, Python takes a running thread for ended.
